@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+READY_DEV := .venv/.ready-dev
+
+.PHONY: matrix test test-all lint benchmark base-image clean
+
+matrix: $(READY)  ## run matrix.toml; pass flags with ARGS="--backend venv"
+	$(BIN)/tfmatrix run $(ARGS)
+
+test: $(READY_DEV)  ## what CI runs
+	$(BIN)/pytest $(ARGS)
+
+test-all: $(READY_DEV)  ## also every known case in every cell, and the other long tests
+	$(BIN)/pytest -m "" $(ARGS)
+
+lint: $(READY_DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: $(READY_DEV)  ## BENCHMARK=speed, detection or scale
+	$(BIN)/python tests/benchmarks/$(or $(BENCHMARK),speed).py $(ARGS)
+
+base-image:  ## for a machine that reaches no image registry
+	sh images/base-image.sh
+
+clean: $(READY)
+	$(BIN)/tfmatrix clean
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(READY_DEV): $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

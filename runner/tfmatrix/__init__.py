@@ -1,0 +1,1 @@
+"""Run one TensorFlow step across versions, settings and CPUs, and tell round-off from a fault."""

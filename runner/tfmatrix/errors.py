@@ -1,0 +1,23 @@
+"""The three ways in which work does not get done."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Problem(Exception):
+    """The tool cannot do its job. The message says what to do, and the exit code is 2."""
+
+
+class NotRun(Exception):
+    """Some arms could not run this time. It costs their rows, and is never cached."""
+
+
+class Unsupported(Exception):
+    """This combination cannot exist."""
+
+
+def nearest(word: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word."""
+    choices = list(known)
+    close = difflib.get_close_matches(str(word).lower(), choices, 1, 0.6)
+    return f"did you mean {close[0]}?" if close else f"use one of: {', '.join(choices[:30])}"
