@@ -1,0 +1,1 @@
+"""The built-in cases, each written as a user would write one."""
