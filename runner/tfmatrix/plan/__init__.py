@@ -1,0 +1,1 @@
+"""From matrix.toml to cells and arms, without building or downloading anything."""
