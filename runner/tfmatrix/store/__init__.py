@@ -1,0 +1,1 @@
+"""Fixtures, evidence and results on disk. All of it is JSON or raw bytes: nothing is unpickled or run."""

@@ -1,0 +1,82 @@
+"""The cache folder: a shelf, built environments, and scratch space that cleans up after a killed run."""
+
+import contextlib
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tfmatrix import disk
+from tfmatrix.store.documents import FORMAT
+from tfmatrix.store.shelf import Shelf
+
+BUILT = ("environments", "pythons")
+_SIZE = ".tfmatrix-size"
+
+
+def default_root() -> Path:
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    chosen = os.environ.get("TFMATRIX_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or usual) / "tfmatrix"
+    return Path(chosen).expanduser().absolute()
+
+
+class Cache(Shelf):
+    """Everything is below one folder of our own, so `TFMATRIX_CACHE` may name a folder that holds other things."""
+
+    def __init__(self, root: Path | None = None) -> None:
+        super().__init__((root or default_root()) / f"tfmatrix-{FORMAT}")
+        self.run_id = uuid.uuid4().hex[:12]
+        self.scratch = self.root / "scratch" / self.run_id
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        with disk.locked(self.root / "lock", shared=True), disk.locked(self.scratch.with_suffix(".lock")):
+            self.scratch.mkdir()
+            self._sweep()
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                self.scratch.with_suffix(".lock").unlink(missing_ok=True)
+
+    def is_running(self, run_id: str) -> bool:
+        lock = self.scratch.with_name(f"{run_id}.lock")
+        try:
+            with disk.locked(lock, wait=False):
+                lock.unlink()
+            return False
+        except BlockingIOError:
+            return True
+
+    def _sweep(self) -> None:
+        others = [path for path in self.scratch.parent.iterdir() if path.is_dir() and path != self.scratch]
+        dead = [path for path in others if not self.is_running(path.name)]
+        for path in dead:
+            shutil.rmtree(path, ignore_errors=True)
+        if dead and dead == others:
+            for partial in self.root.glob(f"*/{disk.PARTIAL}*"):
+                partial.unlink(missing_ok=True)
+
+    def built(self, kind: str, name: str, build: Callable[[Path], None]) -> Path:
+        """The folder that `build` fills, made once. One that has lost or gained bytes is made again."""
+        folder = self.root / kind / name
+        with disk.locked(folder.with_name(f"{name}.lock")):
+            if not _is_intact(folder):
+                fresh = self.scratch / f"{kind}-{name}"
+                shutil.rmtree(fresh, ignore_errors=True)
+                fresh.mkdir()
+                build(fresh)
+                (fresh / _SIZE).write_text(f"{disk.tree_size(fresh):016}")
+                shutil.rmtree(folder, ignore_errors=True)
+                fresh.rename(folder)
+            os.utime(folder)
+        return folder
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return int((folder / _SIZE).read_text()) + 16 == disk.tree_size(folder)
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,270 @@
+"""The stored documents. A change that an older release would misread needs a new FORMAT and a migration."""
+
+import functools
+import json
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from tfmatrix import digests
+from tfmatrix.errors import Problem
+
+FORMAT = 1
+REFERENCE = "reference"  # the mode of the arm that runs a case's reference()
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Span = tuple[int, int]  # into an evidence's float64 values
+Status = Literal["ok", "error", "crash", "not-run", "unsupported"]
+D = TypeVar("D", bound="Document")
+
+
+class Damaged(Problem):
+    """A stored file is missing, or is not what its name says."""
+
+
+def refuse_newer(found: object, what: str) -> None:
+    if isinstance(found, int) and found > FORMAT:
+        raise Problem(f"{what} has format {found}, and this tfmatrix reads up to {FORMAT}; upgrade tfmatrix to open it")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Document(Record):
+    format: int = FORMAT
+
+    def encode(self) -> bytes:
+        body = self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps({"format": self.format, **body}, separators=(",", ":")).encode()
+
+    @classmethod
+    def decode(cls: type[D], data: bytes, what: str) -> D:
+        try:
+            body = json.loads(data)
+            refuse_newer(body["format"], what)
+            return cls.model_validate(body)
+        except (ValueError, ValidationError, KeyError, TypeError, RecursionError):
+            raise Damaged(f"{what} is damaged, or is not tfmatrix's; get a fresh copy or run again") from None
+
+    def blobs(self) -> set[str]:
+        """The digests of all the raw bytes that it refers to."""
+        return set()
+
+
+class StoredArray(Record):
+    dtype: str
+    shape: list[int]
+    blob: Digest
+
+
+class Fixture(Document):
+    """A case's inputs and starting variables."""
+
+    scheme: str
+    inputs: dict[str, StoredArray]
+    variables: dict[str, StoredArray]
+    nudge: int
+    movable: bool  # whether a nudge moves anything
+    changed: list[str] = []  # the variables that the step changed when it was frozen
+    sixteen_bit: bool = False
+    still: list[str] = []  # float inputs that no nudge moves
+    keras: bool = False
+    frozen_by: str = ""
+    peak: int = 0  # bytes of memory that freezing took
+
+    @functools.cached_property
+    def start(self) -> str:
+        """Equal for two fixtures that give arms the same work, wherever they were frozen."""
+        return digests.of_data(
+            self.model_dump(include={"scheme", "inputs", "variables", "nudge", "movable", "changed"})
+        )
+
+    def blobs(self) -> set[str]:
+        return {array.blob for array in (*self.inputs.values(), *self.variables.values())}
+
+
+class Summary(Record):
+    """One tensor in one run. Its dtype is "none" for None, and "missing" if that run did not have it."""
+
+    dtype: str
+    shape: tuple[int, ...] = ()
+    digest: Digest | None = None
+    peak: float = 0
+    nonfinite: int = 0
+    places: str = ""  # a digest of where its NaNs and infinities are
+    sketch: Span | None = None
+    second: Span | None = None
+    preview: str = ""
+
+
+class Tensor(Record):
+    runs: list[Summary] = Field(min_length=2)  # the fixture, the fixture again, then the nudges
+    start: list[Summary] = []  # for a variable: stands in for an arm that left it unchanged
+
+
+class DriftPoint(Record):
+    sketch: Span
+    scalars: dict[str, float | None]
+
+
+class Drift(Record):
+    steps: list[int]
+    plain: list[DriftPoint]
+    nudged: list[DriftPoint]
+
+
+class Evidence(Document):
+    """What an arm leaves behind."""
+
+    status: Status
+    detail: str = ""
+    exception: str = ""
+    message: str = ""
+    log: str = ""
+    notes: list[str] = []
+    scheme: str = ""
+    start: str = ""  # Fixture.start
+    code: str = ""  # CaseRecord.digest
+    unmatched: dict[str, str] = {}
+    same: list[tuple[str, str]] = []
+    tensors: dict[str, Tensor] = {}
+    values: Digest | None = None
+    drift: Drift | None = None
+    extra: dict[str, Any] = {}  # from a task that is not an arm
+    seconds: float = 0
+    peak: int = 0
+    limit: dict[str, float] = {}  # the limit that ended it
+
+    def full_tensors(self) -> set[str]:
+        """The blobs of the unnudged run. They are optional, and no verdict depends on them."""
+        firsts = (runs[0] for tensor in self.tensors.values() for runs in (tensor.runs, tensor.start) if runs)
+        return {first.digest for first in firsts if first.digest and first.sketch and not is_whole(first)}
+
+    def blobs(self) -> set[str]:
+        return self.full_tensors() | ({self.values} if self.values else set())
+
+
+def size_of(summary: Summary) -> int:
+    """The count of real values."""
+    size = 2 if summary.dtype.startswith("complex") else 1
+    for length in summary.shape:
+        size *= length
+    return size
+
+
+def is_whole(summary: Summary) -> bool:
+    """Whether its sketch is the tensor itself."""
+    return summary.sketch is not None and summary.sketch[1] - summary.sketch[0] == size_of(summary)
+
+
+class Elementwise(Record):
+    """Two tensors, element by element."""
+
+    over: int
+    largest: float
+    index: list[int]
+    values: tuple[str, str]
+    cosine: float | None
+    signs_only: bool = False
+    flips: int | None = None  # rows whose largest entry moved
+
+
+class Figures(Document):
+    """The element-wise figures of a pair of arms, kept so that they outlive the full tensors."""
+
+    tensors: dict[str, Elementwise]
+
+
+class CellRecord(Record):
+    id: str
+    axes: dict[str, Any]
+    name: str = ""
+    backend: str = ""
+    emulated: bool = False
+    lock: Digest | None = None
+    lock_name: str = ""
+    packages: dict[str, str] = {}
+    runtime: dict[str, str] = {}  # the base image, the fetched Python, the emulator
+    machine: dict[str, Any] = {}
+    in_effect: dict[str, Any] = {}
+    warnings: list[str] = []
+
+    @field_validator("axes")
+    @classmethod
+    def _has_every_axis(cls, axes: dict[str, Any]) -> dict[str, Any]:
+        kinds = {"tensorflow": str, "keras": str, "python": str, "platform": str, "host": str, "isa": str}
+        kinds_of_rest = {"packages": list, "env": dict, "onednn": object, "determinism": bool}
+        counts = dict.fromkeys(("threads", "inter_threads"), object)
+        if not all(
+            key in axes and isinstance(axes[key], kind) for key, kind in (kinds | kinds_of_rest | counts).items()
+        ):
+            raise ValueError("an axis is missing")
+        return axes
+
+    @functools.cached_property
+    def selectable(self) -> dict[str, Any]:
+        known = {**self.in_effect, "python": self.machine.get("python")}
+        resolved = {key: known[key] for key in ("tensorflow", "keras", "python") if known.get(key)}
+        return {**self.axes, "name": self.name, "id": self.id, "resolved": resolved}
+
+
+class CaseRecord(Record):
+    name: str
+    kind: str
+    entry: str
+    files: dict[str, Digest]
+    import_path: list[str]
+    modes: list[str] = Field(min_length=1)
+    limit: float | None = None
+    options: dict[str, Any] = {}
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Covers the case's code and files, and all else that its fixture depends on."""
+        options = {key: value for key, value in self.options.items() if key != "steps"}
+        return digests.of_data(self.kind, self.entry, self.files, self.import_path, options)
+
+
+class Accept(Record):
+    case: str
+    reason: str
+    mode: str | None = None
+    against: str | None = None
+    outputs: list[str] = []
+    limit: float | None = None
+    axes: dict[str, Any] = {}
+
+
+class Arm(Record):
+    case: str
+    cell: str
+    mode: str
+    evidence: Digest
+    fixture: Digest | None = None
+
+
+class Explanation(Record):
+    """What `explain` found for one row."""
+
+    case: str
+    cell: str
+    mode: str
+    against: str
+    summary: str
+    findings: dict[str, Any] = {}
+
+
+class Manifest(Document):
+    """A run. It lists every planned cell and case, but a shard has arms for only some."""
+
+    tfmatrix: str
+    created: str
+    matrix: str = ""  # the matrix file, relative to the results
+    baseline: str
+    cells: list[CellRecord]
+    cases: list[CaseRecord]
+    accept: list[Accept] = []
+    arms: list[Arm]
+    interrupted: bool = False
+    explanations: list[Explanation] = []
