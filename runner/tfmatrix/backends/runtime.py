@@ -1,0 +1,57 @@
+"""What a backend provides: a built environment in which workers can be started."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tfmatrix.progress import Progress
+from tfmatrix.store.cache import Cache
+
+# Reads the worker's zip from stdin, and runs it. -S keeps the interpreter's own packages out.
+_BOOT = """
+import io, os, sys, tempfile, zipfile
+def take(size):
+    data = b""
+    while len(data) < size:
+        data += os.read(0, size - len(data)) or sys.exit()
+    return data
+code = take(int(take(10)))
+sys.path[0] = os.path.realpath(tempfile.mkdtemp(prefix="tfmatrix-"))
+zipfile.ZipFile(io.BytesIO(code)).extractall(sys.path[0])
+from tfmatrix_worker.server import serve
+serve(sys.path[0])
+"""
+# On one line, so that it passes through any login shell.
+PYTHON_ARGUMENTS = ("-S", "-c", f'exec(bytes.fromhex("{_BOOT.encode().hex()}"))')
+
+
+class Channel(Protocol):
+    """A worker's stdin and stdout."""
+
+    def read(self, size: int) -> bytes: ...
+
+    def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None:
+        """End the worker, and wait until it is gone."""
+
+    def last_words(self) -> str:
+        """Why it ended, as far as is known."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    backend: str
+    identity: dict[str, str]  # all that could change a result, apart from the lock and the machine
+    launch: Callable[[dict[str, str]], Channel]  # given the worker's whole environment
+    emulated: bool = False
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What every backend needs to build an environment."""
+
+    project: Path
+    cache: Cache
+    progress: Progress

@@ -1,0 +1,1 @@
+"""Lock an environment, install its packages, and fetch a Python for it."""
