@@ -1,0 +1,43 @@
+"""The verdicts, and what is known about one tensor."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+# From best to worst: a row takes the worst that applies.
+MEANINGS = {
+    "identical": "the same bits",
+    "round-off": "differs, within the tolerance",
+    "amplified": "past the tolerance, but it reshuffles when the inputs are nudged: round-off, magnified",
+    "diverges": "a real difference, not round-off",
+    "unstable": "two runs of one arm differ",
+    "error": "an arm raised",
+    "crash": "an arm ended with no result",
+    "incomparable": "the two sides did not have the same start",
+    "not-run": "it did not run, so nothing is known",
+    "unsupported": "this combination cannot exist",
+}
+ORDER = tuple(MEANINGS)
+AGREEING = ("identical", "round-off", "amplified")
+FAILING = ("diverges", "unstable", "error", "crash", "incomparable", "not-run")
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=ORDER.index, default=ORDER[0])
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One tensor of two arms. Distances are L2 norms; all but `scale` and `distance` are relative to `scale`."""
+
+    name: str
+    verdict: str
+    why: str = ""
+    size: int = 0
+    scale: float = 0.0
+    distance: float = 0.0  # between the unnudged runs
+    difference: float | None = None  # None if the two differ in kind, as in shape
+    gap: float | None = None  # None where nothing could be nudged
+    noise: float | None = None
+    response: float | None = None
+    visible: float = 0.0  # the smallest relative fault that would have shown
+    hint: str = ""
