@@ -1,0 +1,42 @@
+"""tfmatrix freeze"""
+
+import argparse
+from pathlib import Path
+
+from tfmatrix.cli import options
+from tfmatrix.errors import Problem
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_matrix(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="give it to `run --fixtures`")
+    options.add_backend(parser)
+    options.add_cases(parser)
+    options.add_cells(parser, "freeze only in cells that match")
+    options.add_here(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from tfmatrix.run.lab import open_lab
+    from tfmatrix.run.pipeline import Run
+    from tfmatrix.store import publish
+    from tfmatrix.store.documents import Evidence
+
+    matrix = options.matrix(args)
+    cases = [case for case in matrix.pick_cases(args.case) if case.kind != "script"]
+    publish.check_ours(args.out, publish.FROZEN)
+    with open_lab(matrix, options.backend(args), args.jobs) as lab:
+        run = Run(lab, matrix.pick_cells(args.cell), cases)
+        run.freeze({})
+        frozen = run.fixtures.digests
+        failures = {name: digest for (name, _), digest in reversed(run.fixtures.failures.items()) if name not in frozen}
+        for name, digest in failures.items():
+            lab.progress.say(
+                f"{name} builds in no cell, so it has no fixture: {lab.cache.get(Evidence, digest).detail}"
+            )
+        if cases and not frozen:
+            lab.machine(run.cells[0])  # raises the reason, if it lies with the cell
+            raise Problem("no case could be frozen; mend the errors above")
+        publish.publish_fixtures(frozen, lab.cache, args.out)
+    print(f"Froze {len(frozen)} of {len(cases)} cases into {args.out}.")
+    return 0

@@ -1,0 +1,94 @@
+"""The `tfmatrix` command. A command's module is imported only when it is used, which keeps --help quick."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from tfmatrix.errors import NotRun, Problem, Unsupported, nearest
+
+COMMANDS = {
+    "init": "write a matrix.toml, for the built-in case or for your model or script",
+    "plan": "list a matrix's environments and cells; builds nothing",
+    "run": "run a matrix and print its table",
+    "report": "print stored results",
+    "freeze": "write the cases' fixtures, for shards and later runs",
+    "merge": "join the results of several shards",
+    "workflow": "print a GitHub Actions workflow for a matrix",
+    "lock": "pin each environment's packages",
+    "build": "build each environment",
+    "base-image": "build the base images from Debian's packages, with no registry",
+    "doctor": "check what this machine can do",
+    "clean": "remove or trim the cache and the images",
+}
+FAILED, CANNOT, INTERRUPTED = 1, 2, 130
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
+
+        print(f"tfmatrix {metadata.version('tfmatrix')}")
+        parser.exit()
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tfmatrix",
+        description="Run one TensorFlow step across versions, settings and CPUs, and tell round-off from a fault.",
+        epilog="Exit codes: 0 nothing fails, 1 a verdict fails, 2 the tool could not do its job, 130 interrupted.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
+    if words and words[0] in COMMANDS:
+        module = importlib.import_module(f"tfmatrix.cli.{words[0].replace('-', '_')}")
+        module.arguments(parsers[words[0]])
+        parsers[words[0]].set_defaults(main=module.main)
+    elif words and not words[0].startswith("-"):
+        raise Problem(f"the command {words[0]} is unknown; {nearest(words[0], COMMANDS)}")
+    args = parser.parse_args(words or ["--help"])
+    return args.main(args)
+
+
+def _complain(message: object) -> int:
+    print(f"tfmatrix: {message}", file=sys.stderr)
+    return CANNOT
+
+
+def run(words: Sequence[str]) -> int:
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+        return status
+    except (Problem, NotRun, Unsupported) as problem:
+        return _complain(problem)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CANNOT
+    except OSError as error:
+        return _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return INTERRUPTED
+    except Exception:  # Python's own status for this is 1, which would read as a verdict
+        import traceback
+
+        traceback.print_exc()
+        return _complain("this is a bug in tfmatrix; please report it with the lines above")
+
+
+def main() -> int:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    if status in (CANNOT, INTERRUPTED) and threading.active_count() > 1:
+        sys.stdout.flush()
+        os._exit(status)  # a thread may still be waiting for a build that nobody needs any more
+    return status

@@ -1,0 +1,42 @@
+"""tfmatrix merge"""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+from tfmatrix.report import formats
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "parts", nargs="+", type=Path, metavar="RESULTS", help="folders or zips; the first names the baseline"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--format", choices=formats.FORMATS, default="table", help="of what is printed; default: table")
+
+
+def main(args: argparse.Namespace) -> int:
+    from tfmatrix.judge.rows import judge
+    from tfmatrix.report import markdown
+    from tfmatrix.report.model import Report
+    from tfmatrix.store import publish
+    from tfmatrix.store.merge import merge
+    from tfmatrix.store.results import Results, open_results
+    from tfmatrix.store.shelf import Shelf
+
+    publish.check_ours(args.out)
+    with contextlib.ExitStack() as stack:
+        parts = [stack.enter_context(open_results(path)) for path in args.parts]
+        args.out.absolute().parent.mkdir(parents=True, exist_ok=True)
+        # Beside --out, so that files are linked and not copied twice.
+        shelf = Shelf(
+            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".tfmatrix-", dir=args.out.absolute().parent)))
+        )
+        results = Results(merge(parts, shelf), shelf)
+        report = Report(results, judge(results, keep=True))
+        keys = (row.comparison.figures_key for row in report.rows)
+        publish.publish(results.manifest, shelf, keys, args.out, markdown.render(report))
+        sys.stdout.write(formats.render(report, args.format))
+    return 0

@@ -1,0 +1,83 @@
+"""Options that several commands share."""
+
+import argparse
+import dataclasses
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfmatrix.errors import Problem, nearest
+
+if TYPE_CHECKING:
+    from tfmatrix.plan.matrix import Matrix
+
+BACKENDS = ("auto", "docker", "venv")
+
+
+def _count(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number of at least 1")
+    return int(text)
+
+
+def add_matrix(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "matrix", nargs="?", type=Path, default=Path("matrix.toml"), metavar="MATRIX", help="default: matrix.toml"
+    )
+    parser.add_argument(
+        "--default-platform", metavar="PLATFORM", help="for cells that name none; default: this machine's"
+    )
+
+
+def add_results(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        nargs="?",
+        type=Path,
+        default=Path("results"),
+        metavar="RESULTS",
+        help="a run's folder or zip; default: results",
+    )
+
+
+def add_cells(parser: argparse.ArgumentParser, text: str = "only the cells that match") -> None:
+    parser.add_argument("--cell", nargs="+", action="extend", default=[], metavar="AXIS=VALUE", help=text)
+
+
+def add_cases(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--case", nargs="+", action="extend", default=[], metavar="NAME", help="only these cases")
+
+
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=BACKENDS, help="default: TFMATRIX_BACKEND, or auto")
+    parser.add_argument(
+        "--jobs", type=_count, metavar="N", help="arms at once on a host; default: by its cores and memory"
+    )
+
+
+def add_here(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--here", action="store_true", help="run the cells of other hosts on this machine, as in CI")
+
+
+def backend(args: argparse.Namespace) -> str:
+    name = getattr(args, "backend", None) or os.environ.get("TFMATRIX_BACKEND") or "auto"
+    if name not in BACKENDS:
+        raise Problem(f"TFMATRIX_BACKEND={name} is unknown; {nearest(name, BACKENDS)}")
+    return name
+
+
+def matrix(args: argparse.Namespace) -> "Matrix":
+    from tfmatrix.plan.matrix import load
+    from tfmatrix.plan.schema import PLATFORMS
+    from tfmatrix.worker.machine import this_platform
+
+    platform = getattr(args, "default_platform", None) or this_platform()
+    if platform not in PLATFORMS:
+        raise Problem(f"the platform {platform} is not supported; {nearest(platform, PLATFORMS)}")
+    if sys.platform == "darwin" and backend(args) == "docker":  # a container on a Mac is Linux
+        platform = platform.replace("macos", "linux")
+    planned = load(args.matrix, platform)
+    if getattr(args, "here", False):
+        return dataclasses.replace(planned, config=planned.config.model_copy(update={"hosts": {}}))
+    return planned

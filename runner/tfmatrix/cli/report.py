@@ -1,0 +1,24 @@
+"""tfmatrix report"""
+
+import argparse
+import sys
+
+from tfmatrix.cli import options
+from tfmatrix.cli.main import FAILED
+from tfmatrix.report import formats
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_results(parser)
+    parser.add_argument("--format", choices=formats.FORMATS, default="table", help="default: table")
+    parser.add_argument("--check", action="store_true", help="exit 1 if a verdict fails, as `run` does")
+
+
+def main(args: argparse.Namespace) -> int:
+    from tfmatrix.report.model import Report
+    from tfmatrix.store.results import open_results
+
+    with open_results(args.results) as results:
+        report = Report(results)
+        sys.stdout.write(formats.render(report, args.format))
+    return FAILED if args.check and (report.fails or report.judged_nothing) else 0

@@ -1,0 +1,1 @@
+"""What people read: one file a format, all made from one `Report`."""

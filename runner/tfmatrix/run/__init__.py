@@ -1,0 +1,1 @@
+"""Freeze fixtures and run arms, reusing what the cache has."""

@@ -1,0 +1,164 @@
+"""One run: lock, build, freeze, then every arm of the chosen cells and cases."""
+
+import contextlib
+import datetime
+import threading
+from collections.abc import Sequence
+from importlib import metadata
+
+from tfmatrix.errors import NotRun, Unsupported
+from tfmatrix.plan import support
+from tfmatrix.plan.cases import SCRIPT, Case
+from tfmatrix.plan.cells import Cell
+from tfmatrix.run import facts, freezing
+from tfmatrix.run.gate import in_parallel
+from tfmatrix.run.lab import INTERRUPTED, Lab, worker_key
+from tfmatrix.store.documents import REFERENCE, Accept, Arm, CaseRecord, Evidence, Manifest, Status
+from tfmatrix.worker.machine import cores
+
+_LOCKS_AT_ONCE = 4
+
+
+def lock_all(lab: Lab, cells: Sequence[Cell]) -> None:
+    """First, so that a version that does not exist stops the run before any long work."""
+
+    def lock(cell: Cell) -> None:
+        try:
+            lab.lock(cell)
+        except Unsupported as reason:
+            lab.matrix.refuse_if_named(cell, str(reason))
+        except NotRun:
+            pass
+
+    in_parallel(lock, cells, _LOCKS_AT_ONCE)
+
+
+def _by_host(cells: Sequence[Cell]) -> list[list[Cell]]:
+    return [[cell for cell in cells if cell.host == host] for host in dict.fromkeys(cell.host for cell in cells)]
+
+
+def _build_ahead(lab: Lab, cells: Sequence[Cell]) -> None:
+    """Builds mostly wait for the network and the disk, so they go on while the first cell works."""
+
+    def build(of_one_host: list[Cell]) -> None:
+        for cell in of_one_host:
+            with contextlib.suppress(Exception):  # the cell's own arms report it
+                if not lab.closed:
+                    lab.runtime(cell)
+
+    for of_one_host in _by_host(cells):
+        later = [cell for cell in of_one_host if cell.environment != cells[0].environment or cell.host != cells[0].host]
+        threading.Thread(target=build, args=(later,), daemon=True).start()
+
+
+class Run:
+    def __init__(self, lab: Lab, cells: Sequence[Cell], cases: Sequence[Case]) -> None:
+        self.lab, self.cases = lab, {case.name: case for case in cases}
+        self.cells = sorted(cells, key=lambda cell: cell != lab.matrix.baseline)
+        self.records = {case.name: lab.record(case) for case in lab.matrix.cases}
+        self.fixtures = freezing.Fixtures()
+        self.evidence: dict[tuple[str, str, str], str | Evidence] = {}
+        self.probes: dict[Cell, Evidence] = {}
+        self.interrupted = False
+
+    def _modes(self, case: CaseRecord) -> list[str]:
+        has_reference = case.kind == "case" and b"reference" in self.lab.cache.blob(case.files[case.entry])
+        return [*case.modes, *([REFERENCE] if has_reference else [])]
+
+    def _arm(self, cell: Cell, case: CaseRecord, mode: str) -> str:
+        lab = self.lab
+        if (
+            reason := support.why_no_cell(cell)
+            or support.why_no_mode(cell, mode)
+            or self.cases[case.name].why_no_mode(mode)
+        ):
+            raise Unsupported(reason)
+        if case.kind == SCRIPT:
+            return lab.evidence(cell, lab.request(cell, "script", case))
+        fixture = self.fixtures.digests.get(case.name)
+        if fixture is None:
+            lab.machine(cell)  # raises the reason, if it lies with the cell
+            return self.fixtures.failures[case.name, cell.id]
+        return lab.evidence(
+            cell, lab.request(cell, "reference" if mode == REFERENCE else "arm", case, fixture, mode=mode)
+        )
+
+    def _job(self, job: tuple[Cell, CaseRecord | None, str]) -> None:
+        cell, case, mode = job
+        if case is None:
+            with contextlib.suppress(NotRun, Unsupported):
+                self.probes[cell] = self.lab.cache.get(
+                    Evidence, self.lab.evidence(cell, self.lab.request(cell, "probe"))
+                )
+            return
+        outcome: str | Evidence
+        try:
+            outcome = self._arm(cell, case, mode)
+        except (NotRun, Unsupported) as reason:
+            status: Status = "not-run" if isinstance(reason, NotRun) else "unsupported"
+            outcome = Evidence(status=status, detail=str(reason))
+        if not self.lab.closed or isinstance(outcome, str):
+            self.evidence[case.name, cell.id, mode] = outcome
+        if mode != REFERENCE:
+            self.lab.progress.advance()
+
+    def _group(self, cells: list[Cell]) -> None:
+        """The cells that share a worker. Traced modes take longest, so they start first."""
+        slots = 1
+        for cell in cells:
+            with contextlib.suppress(NotRun, Unsupported):
+                slots = self.lab.slots(cell)
+        cases = [self.records[name] for name in self.cases]
+        jobs: list[tuple[Cell, CaseRecord | None, str]] = [
+            (cell, case, mode) for case in cases for cell in cells for mode in reversed(self._modes(case))
+        ]
+        in_parallel(self._job, [*((cell, None, "") for cell in cells), *jobs], slots)
+        self.lab.release(cells[0])
+
+    def _host(self, cells: list[Cell]) -> None:
+        groups: dict[object, list[Cell]] = {}
+        for cell in cells:
+            groups.setdefault(worker_key(cell), []).append(cell)
+        # Two at least, so that one worker imports TensorFlow while the last arms of another finish.
+        in_parallel(self._group, groups.values(), max(2, min(self.lab.jobs or cores(), 8)))
+
+    def freeze(self, given: dict[str, str]) -> None:
+        lock_all(self.lab, self.cells)
+        self.fixtures = freezing.freeze(self.lab, [self.records[name] for name in self.cases], self.cells, given)
+
+    def perform(self, given: dict[str, str]) -> None:
+        """After Ctrl-C it returns too, and the manifest has what was finished."""
+        try:
+            self.lab.progress.expect(len(self.cells) * sum(len(case.modes) for case in self.cases.values()))
+            lock_all(self.lab, self.cells)
+            _build_ahead(self.lab, self.cells)
+            self.freeze(given)
+            hosts = _by_host(self.cells)
+            in_parallel(self._host, hosts, len(hosts))
+        except KeyboardInterrupt:
+            self.interrupted = True
+            self.lab.close()
+
+    def manifest(self, matrix_file: str = "") -> Manifest:
+        lab, arms, chosen = self.lab, [], set(self.cells)
+        unfinished = Evidence(status="not-run", detail=f"{INTERRUPTED}; run again to fill it in")
+        for name in self.cases:
+            for cell, mode in (
+                (c, m) for m in self._modes(self.records[name]) for c in lab.matrix.cells if c in chosen
+            ):
+                outcome = self.evidence.get((name, cell.id, mode), unfinished)
+                digest = outcome if isinstance(outcome, str) else lab.cache.put(outcome)
+                arms.append(
+                    Arm(case=name, cell=cell.id, mode=mode, evidence=digest, fixture=self.fixtures.digests.get(name))
+                )
+        return Manifest(
+            tfmatrix=metadata.version("tfmatrix"),
+            created=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
+            matrix=matrix_file,
+            baseline=lab.matrix.baseline.id,
+            cells=[facts.cell_record(lab, cell, self.probes.get(cell)) for cell in lab.matrix.cells],
+            cases=list(self.records.values()),
+            accept=[Accept(**accept) for accept in lab.matrix.accept],
+            arms=arms,
+            interrupted=self.interrupted,
+        )

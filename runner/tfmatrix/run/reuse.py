@@ -1,0 +1,57 @@
+"""When stored evidence may stand for a new run."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tfmatrix import digests
+from tfmatrix.store.documents import Evidence, Fixture
+from tfmatrix.store.shelf import Shelf
+
+_MACHINE = ("platform", "os", "libc", "cpu", "instruction_sets", "cores", "python_build")
+
+
+def evidence_key(
+    request: Mapping[str, Any],
+    lock: str,
+    backend: str,
+    runtime: Mapping[str, str],
+    machine: Mapping[str, Any],
+    worker: str,
+) -> str:
+    """Covers all that could change an arm's evidence. The request holds the case, its files, fixture and settings."""
+    return digests.of_data(request, lock, backend, runtime, {key: machine[key] for key in _MACHINE}, worker)
+
+
+def holds_under(evidence: Evidence, limits: Mapping[str, float]) -> bool:
+    """An arm that hit a limit runs again when that is raised, and any arm when it would now hit one."""
+    if evidence.limit:
+        return all(limits[name] == value for name, value in evidence.limit.items())
+    return evidence.seconds <= limits["timeout"] and evidence.peak <= limits["memory"]
+
+
+def _touch(shelf: Shelf, key: str) -> None:
+    with contextlib.suppress(OSError):  # `clean --keep` goes by this
+        os.utime(shelf.index_path(key))
+
+
+def stored_evidence(shelf: Shelf, key: str, limits: Mapping[str, float]) -> str | None:
+    found = shelf.look_up(Evidence, key)
+    if not found or not holds_under(found[1], limits):
+        return None
+    digest, evidence = found
+    if evidence.values and not shelf.has_sound_blob(evidence.values):
+        return None
+    if not all(shelf.blob_path(blob).exists() for blob in evidence.full_tensors()):
+        return None
+    _touch(shelf, key)
+    return digest
+
+
+def stored_fixture(shelf: Shelf, key: str) -> str | None:
+    found = shelf.look_up(Fixture, key)
+    if not found or not all(map(shelf.has_sound_blob, found[1].blobs())):
+        return None
+    _touch(shelf, key)
+    return found[0]
