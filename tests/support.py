@@ -1,0 +1,119 @@
+"""A user's project in a temporary folder, driven through the real command."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from tfmatrix.store.cache import BUILT, Cache
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests/cases"
+IMAGE_PREFIX = "tfmatrix-test"
+AGREE = ("identical", "round-off", "amplified")
+# The three environments whose locks ship with tfmatrix, as TOML values.
+OLD, BASELINE, NEW = '"2.15.1"', '{ version = "2.21.0", keras = "3.15.1" }', '"2.22.0"'
+HEADER = "import numpy as np\nimport tensorflow as tf\n"
+
+
+def docker(*words):
+    return subprocess.run(["docker", *words], check=True, capture_output=True, text=True).stdout.strip()
+
+
+def program(name):
+    """The path of a program that a test needs. In CI a missing one fails the test; elsewhere it skips it."""
+    found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:{Path(sys.executable).parent}")
+    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return value
+
+
+class Rows(list):
+    def where(self, case=None, mode=None, against=None, **cell):
+        wanted = {"case": case, "mode": mode, "against": against}
+        found = Rows(
+            row
+            for row in self
+            if all(value in (None, row[key]) for key, value in wanted.items())
+            and all(row["cell"][key] == value for key, value in cell.items())
+        )
+        assert found, f"no row for {wanted} {cell}"
+        return found
+
+    def one(self, *args, **kwargs):
+        (row,) = self.where(*args, **kwargs)
+        return row
+
+    def assert_agree(self):
+        assert [
+            (r["case"], r["mode"], r["cell"]["label"], r["detail"]) for r in self if r["verdict"] not in AGREE
+        ] == []
+
+
+class Project:
+    """It has a cache of its own, so every arm really runs; only built environments are shared."""
+
+    def __init__(self, root, built):
+        self.folder, self.cache = root / "project", Cache(root / "cache")
+        self.folder.mkdir(parents=True)
+        self.cache.root.mkdir(parents=True)
+        for kind in BUILT if built else ():
+            (built / kind).mkdir(parents=True, exist_ok=True)
+            (self.cache.root / kind).symlink_to(built / kind)
+        self.env = {
+            **os.environ,
+            "TFMATRIX_CACHE": str(root / "cache"),
+            "TFMATRIX_BACKEND": "venv",
+            "TFMATRIX_IMAGE_PREFIX": IMAGE_PREFIX,
+            "TFMATRIX_BASE_REPOSITORY": "127.0.0.1:1/python",  # never a public registry
+        }
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def case(self, name, body):
+        return self.write(f"cases/{name}.py", HEADER + textwrap.dedent(body))
+
+    def copy_cases(self, *names):
+        for name in names:
+            self.write(f"cases/{Path(name).name}.py", (CASES / f"{name}.py").read_text())
+
+    def matrix(self, tensorflow=BASELINE, cases='["cases/*.py"]', top="", axes=""):
+        """`top` goes before [matrix]; `axes` goes into it, and may go on with further tables."""
+        text = (
+            f"cases = {cases}\n{textwrap.dedent(top)}\n[matrix]\ntensorflow = {tensorflow}\n{textwrap.dedent(axes)}\n"
+        )
+        return self.write("matrix.toml", text)
+
+    def start(self, *words, env=None):
+        command = [sys.executable, "-m", "tfmatrix", *map(str, words)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, text=True, **pipes)
+
+    def tfmatrix(self, *words, status=0, env=None):
+        """Run the command, and check its exit code unless `status` is None."""
+        process = self.start(*words, env=env)
+        out, errors = process.communicate()
+        assert status in (None, process.returncode) and "this is a bug" not in errors, f"{out}\n{errors}"
+        return subprocess.CompletedProcess(words, process.returncode, out, errors)
+
+    def rows(self, results="results"):
+        return Rows(json.loads(self.tfmatrix("report", results, "--format", "json").stdout)["rows"])
+
+    def run(self, *words, status=0, env=None):
+        self.last = self.tfmatrix("run", "--format", "json", *words, status=status, env=env)
+        return Rows(json.loads(self.last.stdout)["rows"])
