@@ -19,5 +19,6 @@ class Unsupported(Exception):
 def nearest(word: object, known: Iterable[str]) -> str:
     """The end of a message about an unknown word."""
     choices = list(known)
-    close = difflib.get_close_matches(str(word).lower(), choices, 1, 0.6)
-    return f"did you mean {close[0]}?" if close else f"use one of: {', '.join(choices[:30])}"
+    lowered = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(str(word).lower(), lowered, 1, 0.6)
+    return f"did you mean {lowered[close[0]]}?" if close else f"use one of: {', '.join(choices[:30])}"

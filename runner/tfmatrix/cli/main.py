@@ -22,6 +22,7 @@ COMMANDS = {
     "lock": "pin each environment's packages",
     "build": "build each environment",
     "base-image": "build the base images from Debian's packages, with no registry",
+    "schema": "print the JSON schema of matrix.toml, for editors",
     "doctor": "check what this machine can do",
     "clean": "remove or trim the cache and the images",
 }

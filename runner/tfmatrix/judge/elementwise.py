@@ -55,7 +55,7 @@ def _words(value: np.generic, dtype: str) -> str:
 
 def compare(name: str, a: Values, b: Values, first: Summary, other: Summary) -> Elementwise:
     over, largest, place, products = 0, -1.0, 0, np.zeros(3)
-    working = (
+    working: Any = (
         np.float32 if a.dtype == b.dtype == np.float32 and 1e-15 < max(first.peak, other.peak) < 1e15 else np.float64
     )
     signs_only = True
@@ -86,6 +86,12 @@ def compare(name: str, a: Values, b: Values, first: Summary, other: Summary) -> 
     )
 
 
+def _holder(name: str, run: Summary, own: Loaded, other: Loaded) -> Loaded:
+    """A variable that one arm left unchanged is stood in for by the other arm's record of its start."""
+    theirs = other.evidence.tensors.get(name)
+    return other if theirs and theirs.start and theirs.start[0] is run else own
+
+
 def figures_key(a: Loaded, b: Loaded, against: str) -> str:
     return digests.of_data("figures", a.id, b.id, against == "same")
 
@@ -96,7 +102,7 @@ def figures(a: Loaded, b: Loaded, pairs: dict[str, tuple[Summary, Summary]], sto
     for name, (first, other) in pairs.items():
         alike = not mismatch(first.model_copy(update={"places": other.places}), other, any_dtype=True)
         if name not in found and first.digest != other.digest and alike and size_of(first):
-            x, y = full_values(a, first), full_values(b, other)
+            x, y = full_values(_holder(name, first, a, b), first), full_values(_holder(name, other, b, a), other)
             if x is not None and y is not None:
                 with np.errstate(all="ignore"):
                     found[name] = compare(name, x, y, first, other)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.report.model import Report, printable
-from tfmatrix.report.sentences import ratio
+from tfmatrix.report.sentences import ratio, share
 
 
 def text(raw: object) -> str:
@@ -37,11 +37,11 @@ def _figures(report: Report) -> str:
     for row in report.rows:
         m = row.comparison.measures
         if row.verdict in (*AGREEING[1:], "diverges"):
-            share = "" if m.share_over_tolerance is None else f"{100 * m.share_over_tolerance:.2f}%"
+            elements = "" if m.share_over_tolerance is None else share(m.share_over_tolerance)
             largest = "" if m.largest_difference is None else f"{m.largest_difference:.3g} at {m.largest_at}"
             cosine = "" if m.worst_cosine is None else f"{m.worst_cosine:.2f}"
             cells = [report.title(row), report.label(row.cell), report.word(row), ratio(m.difference or 0)]
-            cells += [f"{m.over_tolerance} of {m.tensors}", share, largest, cosine, ratio(m.smallest_visible_fault)]
+            cells += [f"{m.over_tolerance} of {m.tensors}", elements, largest, cosine, ratio(m.smallest_visible_fault)]
             rows.append(list(map(text, cells)))
     heads = ["row", "cell", "verdict", "relative difference", "tensors over tolerance", "elements over tolerance"]
     return table([*heads, "largest difference", "worst cosine", "smallest visible fault"], rows) if rows else ""

@@ -10,7 +10,7 @@ from tfmatrix.judge import rows as judging
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING, MEANINGS
 from tfmatrix.report import sentences
-from tfmatrix.report.sentences import counted, listed, ratio
+from tfmatrix.report.sentences import both, counted, listed, ratio
 from tfmatrix.store.documents import REFERENCE, CellRecord
 from tfmatrix.store.results import Results
 
@@ -107,7 +107,7 @@ class Report:
         worst = comparison.failing[0].name if comparison.failing and row.fails else None
         if row.verdict == "unstable":
             return row.case, row.verdict, row.fails
-        mode = row.mode if row.against == "mode" or row.fails else None
+        mode = row.mode if row.against == "mode" else None
         return row.case, row.verdict, row.fails, row.against, mode, row.wrong, worst, comparison.reason
 
     def _failed_arms(self, rows: list[Row]) -> dict[tuple[str, str], None]:
@@ -134,14 +134,10 @@ class Report:
                 .replace("In this arm, the", "The")
             )
             return Paragraph(
-                f"{first.case}, {' and '.join(modes)}{where and ', '}{where}: {self.word(first)}", text, first.fails
+                f"{first.case}, {both(modes)}{where and ', '}{where}: {self.word(first)}", text, first.fails
             )
         cells, modes = list(dict.fromkeys(row.cell.id for row in rows)), list(dict.fromkeys(row.mode for row in rows))
-        title = (
-            self.title(first).replace(f", {first.mode}", f", {' and '.join(modes)}", 1)
-            if modes[1:]
-            else self.title(first)
-        )
+        title = self.title(first).replace(f", {first.mode}", f", {both(modes)}", 1) if modes[1:] else self.title(first)
         where, text = self._where(cells, first.case), self.detail(first)
         if rows[1:] and first.comparison.findings:
             text += f" (Figures: {first.mode} in [{self.label(first.cell)}].)"

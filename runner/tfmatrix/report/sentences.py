@@ -23,6 +23,14 @@ def ratio(value: float | None) -> str:
     return f"{value:.1e}".replace("e-0", "e-") if value else "0"
 
 
+def share(part: float) -> str:
+    return "under 0.01%" if 0 < part < 1e-4 else f"{100 * part:.2f}%"
+
+
+def both(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -38,7 +46,7 @@ def sentence(text: str) -> str:
 def figures(measures: Measures) -> str:
     parts = [f"{measures.over_tolerance} of {counted(measures.tensors, 'tensor')} over tolerance"]
     if measures.over_tolerance and measures.share_over_tolerance is not None:
-        parts[0] += f" ({100 * measures.share_over_tolerance:.2f}% of elements)"
+        parts[0] += f" ({share(measures.share_over_tolerance)} of elements)"
     if measures.largest_difference is not None and measures.largest_difference < 1e300:
         parts.append(f"largest difference {measures.largest_difference:.3g} at {measures.largest_at}")
     if measures.worst_cosine is not None and measures.worst_cosine < 0.995:

@@ -77,7 +77,7 @@ def perform(folder: Path) -> None:
         result = {"status": "crash", "detail": f"called exit({stop.code!r}) before it had a result"}
     except BaseException as error:
         result = failure.describe(error, folder)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             result = {"status": "not-run", "detail": "the cell's disk is full; free some space and run again"}
     if os.getpid() == pid:  # not a fork that the case made
         job.report(result)

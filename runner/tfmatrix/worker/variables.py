@@ -177,7 +177,7 @@ class Inventory:
         # Keras 3 does not track a plain tf.Variable or tf.Module, and no version lists the optimizer.
         for key, item in list(vars(layer).items()):
             if is_variable(item):
-                if item.trainable or not key.startswith("_"):
+                if not key.startswith("_") or (item.trainable and unwrap(item).dtype.is_floating):
                     self._add(prefix + _weight_name(layer, item), item)
             elif not key.startswith("_"):
                 self._visit(item, prefix + key)
