@@ -8,22 +8,14 @@ from typing import Protocol
 from tfmatrix.progress import Progress
 from tfmatrix.store.cache import Cache
 
-# Reads the worker's zip from stdin, and runs it. -S keeps the interpreter's own packages out.
-_BOOT = """
-import io, os, sys, tempfile, zipfile
-def take(size):
-    data = b""
-    while len(data) < size:
-        data += os.read(0, size - len(data)) or sys.exit()
-    return data
-code = take(int(take(10)))
-sys.path[0] = os.path.realpath(tempfile.mkdtemp(prefix="tfmatrix-"))
-zipfile.ZipFile(io.BytesIO(code)).extractall(sys.path[0])
-from tfmatrix_worker.server import serve
-serve(sys.path[0])
-"""
-# On one line, so that it passes through any login shell.
-PYTHON_ARGUMENTS = ("-S", "-c", f'exec(bytes.fromhex("{_BOOT.encode().hex()}"))')
+# Reads the worker's zip from stdin, and runs it. It is one line, so that it passes through any login shell. Buffered
+# reading is safe, since the controller sends nothing more until the worker greets it.
+_BOOT = (
+    "import io, os, sys, tempfile, zipfile; read = sys.stdin.buffer.read; code = io.BytesIO(read(int(read(10)))); "
+    'sys.path[0] = os.path.realpath(tempfile.mkdtemp(prefix="tfmatrix-")); '
+    "zipfile.ZipFile(code).extractall(sys.path[0]); from tfmatrix_worker.server import serve; serve(sys.path[0])"
+)
+PYTHON_ARGUMENTS = ("-S", "-c", _BOOT)  # -S keeps the interpreter's own packages out
 
 
 class Channel(Protocol):

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmatrix.errors import NotRun, Problem, Unsupported, nearest
@@ -27,6 +27,7 @@ COMMANDS = {
     "clean": "remove or trim the cache and the images",
 }
 FAILED, CANNOT, INTERRUPTED = 1, 2, 130
+_CLEAN_UP_SECONDS = 15
 
 
 class _Version(argparse.Action):
@@ -83,9 +84,21 @@ def run(words: Sequence[str]) -> int:
         return _complain("this is a bug in tfmatrix; please report it with the lines above")
 
 
-def main() -> int:
+def _interrupt(*_: object) -> None:
+    """Ctrl-C often comes twice, and the second must not cut the clean-up short."""
+    _on_stop_signals(lambda *_: None)
+    signal.signal(signal.SIGALRM, lambda *_: _on_stop_signals(_interrupt))
+    signal.alarm(_CLEAN_UP_SECONDS)
+    raise KeyboardInterrupt
+
+
+def _on_stop_signals(handler: Callable[..., None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, handler)
+
+
+def main() -> int:
+    _on_stop_signals(_interrupt)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])

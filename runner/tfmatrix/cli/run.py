@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -47,8 +46,6 @@ def main(args: argparse.Namespace) -> int:
                 lab.progress.say(f"{args.fixtures} has no fixture for {case.name}, so it gets its own.")
         run = Run(lab, cells, cases)
         run.perform(given)
-        if run.interrupted:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C often comes twice, as under make
         with lab.progress.doing("judging", slow=False):
             results = Results(run.manifest(os.path.relpath(args.matrix, args.out)), lab.cache)
             report = Report(results, judge(results, keep=True))

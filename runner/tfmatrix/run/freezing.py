@@ -1,5 +1,6 @@
-"""Get each case's fixture: from the cache, or frozen in the first cell where the case builds."""
+"""Get each case's fixture: from the cache, or frozen in the first cell where the case works."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from tfmatrix.run.lab import Lab, worker_key
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.scheme import SCHEME
 
+_MOST_TRIES = 3  # for a case that builds, but whose step fails
+
 
 @dataclass
 class Fixtures:
@@ -20,62 +23,72 @@ class Fixtures:
 
     digests: dict[str, str] = field(default_factory=dict)
     failures: dict[tuple[str, str], str] = field(default_factory=dict)
+    # Where the step failed, a fixture lacks its lazily made variables and its nudge is a guess. It is the last resort.
+    unmeasured: dict[str, list[Fixture]] = field(default_factory=dict)
 
 
-def _key(case: CaseRecord, limits: object = None) -> str:
-    return digests.of_data("fixture", SCHEME, case.digest, limits)
-
-
-def _limited_key(lab: Lab, case: CaseRecord) -> str:
-    """For a fixture whose freezing a limit cut short, so that other limits measure the case anew."""
-    return _key(case, [lab.matrix.config.timeout, lab.matrix.config.memory])
+def _keys(lab: Lab, case: CaseRecord) -> list[str]:
+    """The second is for a fixture whose freezing a limit cut short, so that other limits measure the case anew."""
+    limits = [lab.matrix.config.timeout, lab.matrix.config.memory]
+    return [digests.of_data("fixture", SCHEME, case.digest, under) for under in (None, limits)]
 
 
 def _stored(lab: Lab, case: CaseRecord) -> str | None:
-    return reuse.stored_fixture(lab.cache, _key(case)) or reuse.stored_fixture(lab.cache, _limited_key(lab, case))
+    return next(filter(None, (reuse.stored_fixture(lab.cache, key) for key in _keys(lab, case))), None)
 
 
-def _freeze(lab: Lab, cell: Cell, case: CaseRecord, found: Fixtures) -> None:
+def _store(lab: Lab, case: CaseRecord, fixture: Fixture, cut_short: bool = False) -> str:
+    with disk.locked(lab.cache.root / "fixtures.lock"):  # of two runs at once, both take the first one's
+        if stored := _stored(lab, case):
+            return stored
+        digest = lab.cache.put(fixture)
+        lab.cache.file_under(_keys(lab, case)[cut_short], digest)
+        return digest
+
+
+def _freeze(lab: Lab, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
     request = lab.request(cell, "freeze", case)
     key = lab.key(cell, request)
-    failure = None if lab.fresh else reuse.stored_evidence(lab.cache, key, lab.limits(cell))
-    if not failure:
-        answer = lab.perform(cell, request)
-        if answer["status"] == "ok":
-            fixture = Fixture(**answer["fixture"], frozen_by=str(cell.environment), peak=answer["peak"])
-            with disk.locked(lab.cache.root / "fixtures.lock"):  # of two runs at once, both take the first one's
-                digest = _stored(lab, case) or lab.cache.put(fixture)
-                lab.cache.file_under(_limited_key(lab, case) if answer.get("cut_short") else _key(case), digest)
-            found.digests[case.name] = digest
-            return
-        failure = lab.remember(key, request, answer)
-    found.failures[case.name, cell.id] = failure
+    if not lab.fresh and (failure := reuse.stored_evidence(lab.cache, key, lab.limits(cell))):
+        found.failures[case.name, cell.id] = failure
+        return
+    answer = lab.perform(cell, request)
+    if answer["status"] != "ok":
+        found.failures[case.name, cell.id] = lab.remember(key, request, answer)
+        return
+    fixture = Fixture(**answer["fixture"], frozen_by=str(cell.environment), peak=answer["peak"])
+    if "changed" in answer["fixture"] or answer["cut_short"]:
+        found.digests[case.name] = _store(lab, case, fixture, answer["cut_short"])
+    else:
+        found.unmeasured.setdefault(case.name, []).append(fixture)
+
+
+def _attempt(lab: Lab, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
+    try:
+        _freeze(lab, cell, found, case)
+    except (NotRun, OSError) as failure:
+        found.failures[case.name, cell.id] = lab.cache.put(Evidence(status="not-run", detail=str(failure)))
 
 
 def freeze(lab: Lab, cases: Sequence[CaseRecord], cells: Sequence[Cell], given: dict[str, str]) -> Fixtures:
+    """`cells` are tried in order. `given` has the fixtures that the user named."""
     found = Fixtures(dict(given))
-    wanted = [case for case in cases if case.kind != SCRIPT]
-    for case in wanted:
-        if case.name not in given and (stored := _stored(lab, case)):
-            found.digests[case.name] = stored
-    in_order = sorted(cells, key=lambda cell: cell != lab.matrix.baseline)
-    for cell in in_order:
-        missing = [case for case in wanted if case.name not in found.digests]
+    wanted = [case for case in cases if case.kind != SCRIPT and case.name not in given]
+    found.digests |= {case.name: stored for case in wanted if (stored := _stored(lab, case))}
+    for cell in cells:
+        wanted = [case for case in wanted if case.name not in found.digests]
+        missing = [case for case in wanted if len(found.unmeasured.get(case.name, ())) < _MOST_TRIES]
         if not missing:
             break
-
-        def attempt(case: CaseRecord, cell: Cell = cell) -> None:
-            try:
-                _freeze(lab, cell, case, found)
-            except (NotRun, OSError) as failure:
-                found.failures[case.name, cell.id] = lab.cache.put(Evidence(status="not-run", detail=str(failure)))
-
         try:
             slots = lab.slots(cell)
         except (NotRun, Unsupported):
             continue
         with lab.progress.doing(f"freezing {missing[0].name if len(missing) == 1 else f'{len(missing)} cases'}"):
-            in_parallel(attempt, missing, slots)
-        if worker_key(cell) != worker_key(in_order[0]):
+            in_parallel(functools.partial(_attempt, lab, cell, found), missing, slots)
+        if worker_key(cell) != worker_key(cells[0]):
             lab.release(cell)
+    for case in wanted:
+        if case.name not in found.digests and case.name in found.unmeasured:
+            found.digests[case.name] = _store(lab, case, found.unmeasured[case.name][0])
     return found

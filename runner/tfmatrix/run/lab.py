@@ -82,7 +82,7 @@ class Lab:
             try:
                 future.set_result(make())
             except OSError as error:
-                future.set_exception(NotRun(f"the cache could not be written: {error.strerror or error}"))
+                future.set_exception(NotRun(f"a file could not be read or written: {error.strerror or error}"))
             except BaseException as error:
                 future.set_exception(error)
         return future.result()

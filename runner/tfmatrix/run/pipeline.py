@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import re
 import threading
 from collections.abc import Sequence
 from importlib import metadata
@@ -17,6 +18,8 @@ from tfmatrix.store.documents import REFERENCE, Accept, Arm, CaseRecord, Evidenc
 from tfmatrix.worker.machine import cores
 
 _LOCKS_AT_ONCE = 4
+# Spares most cases an arm. One that turns out to have no reference gets no row.
+_MAY_DEFINE_REFERENCE = re.compile(rb"(?m)(def|import|as|,|^) *reference *($|[(=:,)#\r])|import +\*|globals\(\)|exec\(")
 
 
 def lock_all(lab: Lab, cells: Sequence[Cell]) -> None:
@@ -62,7 +65,9 @@ class Run:
         self.interrupted = False
 
     def _modes(self, case: CaseRecord) -> list[str]:
-        has_reference = case.kind == "case" and b"reference" in self.lab.cache.blob(case.files[case.entry])
+        has_reference = case.kind == "case" and _MAY_DEFINE_REFERENCE.search(
+            self.lab.cache.blob(case.files[case.entry])
+        )
         return [*case.modes, *([REFERENCE] if has_reference else [])]
 
     def _arm(self, cell: Cell, case: CaseRecord, mode: str) -> str:

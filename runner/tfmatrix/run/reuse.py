@@ -36,6 +36,14 @@ def _touch(shelf: Shelf, key: str) -> None:
         os.utime(shelf.index_path(key))
 
 
+def _looks_sound(shelf: Shelf, blob: str, written: int) -> bool:
+    """Full tensors are too large to hash on every run, so only those that were written after their evidence are."""
+    try:
+        return shelf.blob_path(blob).stat().st_mtime_ns <= written or shelf.has_sound_blob(blob)
+    except FileNotFoundError:
+        return False
+
+
 def stored_evidence(shelf: Shelf, key: str, limits: Mapping[str, float]) -> str | None:
     found = shelf.look_up(Evidence, key)
     if not found or not holds_under(found[1], limits):
@@ -43,7 +51,8 @@ def stored_evidence(shelf: Shelf, key: str, limits: Mapping[str, float]) -> str 
     digest, evidence = found
     if evidence.values and not shelf.has_sound_blob(evidence.values):
         return None
-    if not all(shelf.blob_path(blob).exists() for blob in evidence.full_tensors()):
+    written = shelf.document_path(Evidence, digest).stat().st_mtime_ns
+    if not all(_looks_sound(shelf, blob, written) for blob in evidence.full_tensors()):
         return None
     _touch(shelf, key)
     return digest

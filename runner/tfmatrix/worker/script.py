@@ -58,7 +58,7 @@ def _execute(job: Job) -> dict[str, Any]:
 
 
 def _outputs(job: Job, names: dict[str, Any]) -> Outputs:
-    wanted = job.request["case"]["outputs"]
+    wanted = job.request["case"].get("outputs", [])
     for name in set(wanted) - names.keys():
         near = "".join(f"; did you mean {meant}?" for meant in difflib.get_close_matches(name, names, 1))
         raise CaseError(f"the script sets no top-level variable {name}, which `outputs` names{near}")
