@@ -10,6 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
+from tfmatrix.environments.locks import obtain
+from tfmatrix.plan.matrix import load
+from tfmatrix.progress import Progress
 from tfmatrix.store.cache import BUILT, Cache
 
 ROOT = Path(__file__).parent.parent
@@ -56,9 +59,8 @@ class Rows(list):
         return row
 
     def assert_agree(self):
-        assert [
-            (r["case"], r["mode"], r["cell"]["label"], r["detail"]) for r in self if r["verdict"] not in AGREE
-        ] == []
+        others = [(r["case"], r["mode"], r["cell"]["label"], r["detail"]) for r in self if r["verdict"] not in AGREE]
+        assert not others, others
 
 
 class Project:
@@ -66,6 +68,7 @@ class Project:
 
     def __init__(self, root, built):
         self.folder, self.cache = root / "project", Cache(root / "cache")
+        self.built = built
         self.folder.mkdir(parents=True)
         self.cache.root.mkdir(parents=True)
         for kind in BUILT if built else ():
@@ -78,6 +81,10 @@ class Project:
             "TFMATRIX_IMAGE_PREFIX": IMAGE_PREFIX,
             "TFMATRIX_BASE_REPOSITORY": "127.0.0.1:1/python",  # never a public registry
         }
+
+    def sibling(self, name="sibling", share=True):
+        """Another machine's project, with a cache of its own."""
+        return Project(self.folder.parent / name, self.built if share else None)
 
     def write(self, name, text):
         path = self.folder / name
@@ -99,8 +106,13 @@ class Project:
         )
         return self.write("matrix.toml", text)
 
-    def start(self, *words, env=None):
-        command = [sys.executable, "-m", "tfmatrix", *map(str, words)]
+    def environment_variables(self):
+        """Variables under which `python -S` has the packages of the baseline cell, once that is built."""
+        lock = obtain(load(self.folder / "matrix.toml").baseline.environment, self.folder, Progress())
+        return {"PYTHONPATH": str(self.cache.root / "environments" / lock.digest[:24] / "site-packages")}
+
+    def start(self, *words, env=None, prefix=()):
+        command = [*prefix, sys.executable, "-m", "tfmatrix", *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, text=True, **pipes)
 

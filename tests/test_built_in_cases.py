@@ -1,0 +1,45 @@
+"""The five reports, each with the answer that its writer never got."""
+
+import shutil
+
+import pytest
+from support import ROOT
+
+pytestmark = pytest.mark.tensorflow
+
+
+def check_resnet50(rows):
+    graph, plain = (rows.one("resnet50", mode, "mode") for mode in ("graph", "graph-no-grappler"))
+    assert graph["verdict"] == "amplified" and 150 <= graph["over_tolerance"] <= 175
+    assert graph["worst"].startswith("grads/conv") and graph["top1_flipped"] == 0
+    assert graph["smallest_visible_fault"] > 0.01 and "could hide" in graph["detail"]
+    assert not plain["fails"] and plain["over_tolerance"] <= 6
+
+
+def test_resnet50_is_amplified_round_off(project):
+    project.matrix(cases='["resnet50"]', top='modes = ["eager", "graph", "graph-no-grappler"]', axes="onednn = true")
+    check_resnet50(project.run())
+
+
+def test_the_other_four(project):
+    cases = (
+        '[{ case = "mlp-drift", steps = 300 }, "second-order", { case = "optimizers", steps = 5 }, "softmax-backprop"]'
+    )
+    project.matrix(cases=cases, axes="onednn = true\ndeterminism = [false, true]")
+    rows = project.run()
+    drift = rows.one("mlp-drift", "graph", "mode", determinism=False)
+    assert drift["drift"]["steps"][-1] == 300 and drift["drift"]["last_bit"][-1] > 0
+    assert "After 300 steps" in drift["detail"] and "op determinism" in " ".join(drift["notes"])
+    (note,) = rows.one("second-order", "graph", "mode", determinism=False)["notes"]
+    assert "grad_disconnected" in note and "grad_nested" not in note
+    assert {row["against"] for row in rows.where("softmax-backprop")} >= {"reference", "same"}
+
+
+@pytest.mark.exhaustive
+def test_the_default_matrix(project):
+    shutil.copy(ROOT / "matrix.toml", project.folder)
+    rows = project.run()
+    rows.where(against="mode").assert_agree()
+    check_resnet50(rows.where(tensorflow="2.21.0", onednn=True, determinism=False, threads="default"))
+    accepted = {name for row in rows if row["accepted"] for name in row["failing"]}
+    assert accepted and all(name.endswith("/moving_variance") for name in accepted)

@@ -1,0 +1,92 @@
+"""Other hosts, through a real sshd on loopback."""
+
+import shutil
+import subprocess
+
+import pytest
+import servers
+from support import docker, wait_for
+from tfmatrix.worker.machine import from_sysctl
+
+pytestmark = pytest.mark.tensorflow
+
+HOSTS = """
+onednn = true
+host = ["local", "native", "engine", "down", "stranger"]
+[hosts]
+native = { ssh = "lab" }
+engine = { docker = "ssh://lab" }
+down = { ssh = "down" }
+stranger = { ssh = "stranger" }
+"""
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ssh")
+    with servers.sshd(folder) as (server, variables):
+        yield server, variables, folder
+    shutil.rmtree(folder)
+
+
+def test_cells_run_natively_and_in_docker_over_ssh(project, lab, base_image):
+    _, variables, folder = lab
+    project.copy_cases("mlp_step")
+    project.write("src/shared_value.py", "VALUE = 1.5\n")
+    project.case(
+        "own",
+        "import os, shared_value\nassert 'TF_LEAK' not in os.environ\ndef step():\n    return shared_value.VALUE\n",
+    )
+    project.matrix(top='files = ["src"]', axes=HOSTS)
+    rows = project.run(status=1, env=variables)
+    for host, backend in (("native", "ssh"), ("engine", "docker")):
+        assert {row["verdict"] for row in rows.where(against="baseline", host=host, backend=backend)} == {"identical"}
+    for host, words in (("down", "refused"), ("stranger", "Host key verification failed")):
+        assert all(row["verdict"] == "not-run" and words in row["detail"] for row in rows.where(host=host))
+    assert list(folder.glob("cache/tfmatrix/remote/packages-*/site-packages/tensorflow"))
+    assert list(folder.glob("cache/tfmatrix/remote/tmp/*")) == []
+
+
+@pytest.mark.parametrize("table", ['ssh = "lab"', 'docker = "ssh://lab"'])
+def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, lab, base_image, table):
+    server, variables, _ = lab
+    project.case(
+        "slow",
+        """
+        import os, subprocess, sys
+        def step():
+            if "FAR" in os.environ and not tf.executing_eagerly():
+                subprocess.run(["sleep", "4.321"])
+            return tf.constant(1.5)
+        """,
+    )
+    project.matrix(axes=f'[[cell]]\nhost = "far"\nenv = {{ FAR = "1" }}\n[hosts.far]\n{table}')
+    process = project.start("run", env=variables)
+    wait_for(lambda: subprocess.run(["pgrep", "-f", "^sleep 4.321"], capture_output=True).stdout, 300)
+    sessions = subprocess.run(["pgrep", "-P", str(server.pid)], capture_output=True, text=True).stdout.split()
+    subprocess.run(["pkill", "-KILL", "-P", ",".join(sessions), "^sshd"])
+    subprocess.run(["kill", "-KILL", *sessions])
+    process.communicate()
+    assert process.returncode == 1
+    assert project.rows().one(mode="graph", against="mode", host="far")["verdict"] == "not-run"
+    project.rows().where(host="local").assert_agree()
+    project.run(env=variables).assert_agree()
+    assert not docker("ps", "-aq", "--filter", "label=tfmatrix.run")
+
+
+def test_a_context_by_name_and_one_that_does_not_exist(project, lab, base_image):
+    variables = {**lab[1], "DOCKER_CONFIG": str(project.folder / "docker")}
+    subprocess.run(["docker", "context", "create", "farm", "--docker", "host=ssh://lab"], env=variables, check=True)
+    project.case("one", "def step():\n    return 1.5\n")
+    hosts = 'host = ["known", "typo"]\n[hosts]\nknown = { docker = "farm" }\ntypo = { docker = "fram" }'
+    project.matrix(top='modes = ["eager"]', axes=hosts)
+    rows = project.run(status=1, env=variables)
+    rows.where(host="known", backend="docker").assert_agree()
+    assert "no Docker context named fram" in rows.one(against="repeat", host="typo")["detail"]
+
+
+def test_a_macs_chip_is_read_from_sysctl():
+    found = from_sysctl(
+        "hw.memsize: 1024\nhw.optional.neon: 1\nhw.optional.arm.FEAT_SME: 0\nmachdep.cpu.brand_string: Apple M1\n"
+    )
+    assert (found["cpu"], found["instruction_sets"], found["memory"]) == ("Apple M1", ["neon"], 1024)

@@ -1,0 +1,100 @@
+"""Parts of a matrix, from machines with caches of their own."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import program
+
+pytestmark = pytest.mark.tensorflow
+
+UNREPEATABLE = """
+import os
+def inputs():
+    return {"x": np.frombuffer(os.urandom(8), np.uint8) / 7}
+def step(x):
+    return x * 3
+"""
+
+
+def clone(project, name):
+    other = project.sibling(name)
+    shutil.copytree(project.folder, other.folder, dirs_exist_ok=True)
+    return other
+
+
+def test_x86_and_emulated_arm_as_two_shards(project, base_image):
+    project.copy_cases("cast_nan_to_int", "mlp_step")
+    project.matrix(top='modes = ["eager"]', axes='platform = ["linux/amd64", "linux/arm64"]')
+    assert "emulate = true" in project.run(status=1).one("mlp_step", against="repeat", platform="linux/arm64")["detail"]
+    project.matrix(top='modes = ["eager"]\nemulate = true', axes='platform = ["linux/amd64", "linux/arm64"]')
+    project.tfmatrix("freeze", "--out", "frozen")
+    arm = clone(project, "arm")
+    project.run("--cell", "platform=linux/amd64", "--fixtures", "frozen", "--out", "x86")
+    arm.run("--cell", "platform=linux/arm64", "--fixtures", "frozen", "--out", "arm", "--backend", "docker")
+    table = project.tfmatrix("merge", "x86", arm.folder / "arm", "--out", "merged").stdout
+    rows = project.rows("merged")
+    assert rows.one("cast_nan_to_int", "eager", "baseline", emulated=True)["verdict"] == "diverges"
+    rows.where("mlp_step").assert_agree()
+    assert "(emulated)" in table and "(emulated)" in (project.folder / "merged/table.md").read_text()
+
+
+def test_parts_without_one_fixture_are_incomparable_and_a_missing_part_did_not_run(project):
+    project.case("drawn", UNREPEATABLE)
+    project.matrix(top='modes = ["eager"]', axes="threads = [1, 2, 3]")
+    other = clone(project, "other")
+    assert {row["cell"]["threads"] for row in project.run("--cell", "threads=1")} == {1}
+    other.run("--cell", "threads=2")
+    project.tfmatrix("merge", "results", other.folder / "results", "--out", "merged")
+    row = project.rows("merged").one(against="baseline", threads=2)
+    assert row["verdict"] == "incomparable" and "--fixtures" in row["detail"]
+    assert {row["verdict"] for row in project.rows("merged").where(threads=3)} == {"not-run"}
+    project.tfmatrix("report", "merged", "--check", status=1)
+
+
+def test_the_workflow_passes_actionlint(project):
+    hosts = '[[cell]]\nplatform = "linux/arm64"\n[[cell]]\nhost = "mini"\n'
+    hosts += '[hosts.mini]\nssh = "mini"\nplatform = "macos/arm64"'
+    project.matrix(cases='["resnet50"]', axes=hosts)
+    text = project.tfmatrix("workflow").stdout
+    assert {"ubuntu-24.04", "ubuntu-24.04-arm", "macos-15"} == set(re.findall(r"runs-on: (\S+)", text))
+    subprocess.run([program("actionlint"), project.write("tfmatrix.yml", text)], check=True)
+
+
+def test_the_workflows_jobs_give_the_table_of_one_run(project):
+    project.case("drawn", UNREPEATABLE)
+    project.copy_cases("leaky_slope_above_one")
+    project.matrix(axes="onednn = [true, false]")
+    jobs = dict(
+        re.findall(r"(?ms)^  ([\w-]+):\n(.*?)(?=^  \S|\Z)", project.tfmatrix("workflow").stdout.partition("jobs:")[2])
+    )
+    artifacts, summary, statuses = project.folder.parent / "artifacts", project.folder.parent / "summary.md", {}
+    for name, job in jobs.items():
+        runner = clone(project, name)
+        variables = {
+            **runner.env,
+            "GITHUB_STEP_SUMMARY": str(summary),
+            "PATH": f"{Path(sys.executable).parent}:{runner.env['PATH']}",
+        }
+        for step in job.split("      - ")[1:]:
+            given = dict(re.findall(r"(?m)^ {10}(\w+): (.*)$", step))
+            if "download-artifact" in step:
+                for artifact in artifacts.glob(given.get("name") or given["pattern"]):
+                    shutil.copytree(
+                        artifact, runner.folder / given["path"] / ("" if "name" in given else artifact.name)
+                    )
+            elif "upload-artifact" in step:  # which leaves hidden files out
+                shutil.copytree(
+                    runner.folder / given["path"], artifacts / given["name"], ignore=shutil.ignore_patterns(".*")
+                )
+            elif "run: |" in step:
+                script = step.partition("run: |")[2]
+                statuses.setdefault(name, []).append(
+                    subprocess.run(["bash", "-ec", script], cwd=runner.folder, env=variables).returncode
+                )
+    assert statuses == {"freeze": [0], "linux-amd64": [0], "merge": [0, 0, 1]}
+    project.run("--fixtures", artifacts / "fixtures", status=1)
+    assert summary.read_text() == (project.folder / "results/table.md").read_text()
