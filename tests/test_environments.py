@@ -78,7 +78,9 @@ def test_locks_for_other_platforms_and_open_versions(project):
     project.tfmatrix("lock")
     found = locks(project)
     for version, platform, pin in cells:
-        text = found[f"tensorflow-{version}_python-3.11_{platform.replace('/', '-')}.txt"]
+        (text,) = (
+            text for name, text in found.items() if f"-{version}_" in name and platform.replace("/", "-") in name
+        )
         assert re.search(rf"(?m)^{pin} \\\n +--hash=sha256:", text) and "://" not in text
 
 

@@ -58,7 +58,9 @@ def _case_line(error: BaseException, work: str) -> str:
     pattern = rf'({re.escape(work)}[^"\n:]+)(?:", line |:)(\d+)'
     places += [(name, int(line)) for name, line in re.findall(pattern, str(error))]
     own = [place for place in places if place[0].startswith(work)]
-    return f"{own[-1][0]}:{own[-1][1]}: {linecache.getline(*own[-1]).strip()}" if own else ""
+    if own:
+        return f"{own[-1][0]}:{own[-1][1]}: {linecache.getline(*own[-1]).strip()}"
+    return "" if isinstance(error, CaseError) or not places else "{}:{}".format(*places[-1])
 
 
 def _advice(error: BaseException) -> str:

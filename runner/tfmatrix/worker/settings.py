@@ -17,16 +17,12 @@ def apply_cell(asked: Json) -> None:
 
 
 def apply(request: Json, mode: str) -> None:
-    apply_cell(request["settings"])
     if mode == "session":
         tf.compat.v1.disable_eager_execution()
         tf.compat.v1.enable_resource_variables()
     elif tf.__version__.startswith("1."):
-        config = tf.compat.v1.ConfigProto(
-            intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
-            inter_op_parallelism_threads=tf.config.threading.get_inter_op_parallelism_threads(),
-        )
-        tf.compat.v1.enable_eager_execution(config)
+        tf.compat.v1.enable_eager_execution()
+    apply_cell(request["settings"])
     off = dict.fromkeys(request.get("passes_off", ()), False)
     if mode == "graph-no-grappler":
         off["disable_meta_optimizer"] = True
