@@ -1,6 +1,7 @@
 """Connect to a Docker engine."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -8,12 +9,16 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import docker
+from docker.context.config import get_current_context_name
 from docker.errors import DockerException
+from docker.tls import TLSConfig
 from docker.utils import kwargs_from_env
 
+from tfmatrix import digests
 from tfmatrix.backends import ssh
 from tfmatrix.backends.pipes import last_line
 from tfmatrix.environments.uv import without_addresses
@@ -70,17 +75,28 @@ class _Tunnel:
         return ""
 
 
+def _context(name: str) -> dict[str, Any]:
+    """The SDK finds no context unless a config.json exists too, and then falls back to the wrong machine."""
+    store = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "contexts"
+    folder = digests.of_bytes(name.encode())
+    try:
+        endpoint = json.loads((store / "meta" / folder / "meta.json").read_bytes())["Endpoints"]["docker"]
+    except (OSError, ValueError, KeyError):
+        raise NotRun(f"there is no Docker context named {name}; `docker context ls` lists them") from None
+    keys = {path.stem: str(path) for path in (store / "tls" / folder / "docker").glob("*.pem")}
+    pair = (keys["cert"], keys["key"]) if {"cert", "key"} <= keys.keys() else None
+    tls = keys and TLSConfig(pair, keys.get("ca"), verify=not endpoint.get("SkipTLSVerify"))
+    return {"base_url": endpoint["Host"], "tls": tls or False}
+
+
 def _endpoint(name: str | None) -> dict[str, Any]:
     """Client arguments for an address, a context's name, or the engine that `docker` itself would use."""
     if name and "://" in name:
         return {"base_url": name}
     if not name and os.environ.get("DOCKER_HOST"):
         return dict(kwargs_from_env())
-    name = name or os.environ.get("DOCKER_CONTEXT")
-    context = docker.ContextAPI.get_context(name) if name else docker.ContextAPI.get_current_context()
-    if context is None:  # the SDK would fall back to the default one, and measure the wrong machine
-        raise NotRun(f"there is no Docker context named {name}; `docker context ls` lists them")
-    return {"base_url": context.Host, "tls": context.TLSConfig or False}
+    name = name or os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    return {"base_url": "unix:///var/run/docker.sock"} if name == "default" else _context(name)
 
 
 class Engine:
