@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tfmatrix.report.model import Report
 
-FORMATS = {"table": "table", "markdown": "markdown", "json": "as_json"}
+FORMATS = {
+    "table": "table",
+    "markdown": "markdown",
+    "json": "as_json",
+    "csv": "as_csv",
+    "junit": "junit",
+    "html": "page",
+}
 
 
 def terminal() -> tuple[int, bool]:
