@@ -16,6 +16,8 @@ COMMANDS = {
     "plan": "list a matrix's environments and cells; builds nothing",
     "run": "run a matrix and print its table",
     "report": "print stored results",
+    "compare": "decide an upgrade: hold two sides of a run, or two runs, against each other",
+    "bug-report": "write an issue, a script that reproduces it, and the evidence",
     "freeze": "write the cases' fixtures, for shards and later runs",
     "merge": "join the results of several shards",
     "workflow": "print a GitHub Actions workflow for a matrix",

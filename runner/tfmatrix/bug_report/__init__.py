@@ -1,0 +1,1 @@
+"""From stored results to the files of a bug report."""

@@ -1,0 +1,37 @@
+"""tfmatrix bug-report"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from tfmatrix.cli import options
+from tfmatrix.report import formats
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_results(parser)
+    parser.add_argument("--case", required=True, metavar="NAME")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--mode", help="report a row of this mode; default: the row that shows a fault best")
+    options.add_cells(parser, "report a row of a cell that matches")
+
+
+def main(args: argparse.Namespace) -> int:
+    from tfmatrix.bug_report import assembling, folder
+    from tfmatrix.report.table import wrapped
+    from tfmatrix.store.results import open_results
+
+    folder.check(args.out, args.results)
+    with open_results(args.results) as results, tempfile.TemporaryDirectory(prefix="tfmatrix-") as scratch:
+        bundle = assembling.assemble(results, args.case, args.mode, args.cell, Path(scratch))
+        folder.write(args.out, bundle.files, bundle.archive)
+    width = formats.terminal()[0]
+    blocks = [wrapped(paragraph, width) for paragraph in bundle.paragraphs]
+    for title, items in {f"Wrote to {args.out}": bundle.written, **bundle.lists}.items():
+        if items:
+            blocks.append(
+                "\n".join([wrapped(f"{title}:", width), *(wrapped(item, width, "  ", "    ") for item in items)])
+            )
+    sys.stdout.write("\n\n".join(blocks) + "\n")
+    return 0
