@@ -80,8 +80,8 @@ def places(report: Report) -> tuple[list[str], list[str], list[str]]:
     for row in report.rows:
         by_cell[row.cell.id].append(row)
     failing, passing, unknown = [], [], []
-    for rows in by_cell.values():
-        label = f"[{report.label(rows[0].cell)}]"
+    for rows in sorted(by_cell.values(), key=lambda rows: any(row.fails for row in rows)):
+        label = report.label(rows[0].cell)
         # A row that only carries another arm's failure says nothing of its own arm.
         own = [row for row in rows if row.verdict == "unsupported" or row.comparison.culprits != (1,)]
         faults = [row for row in own if row.verdict in FAULTS]

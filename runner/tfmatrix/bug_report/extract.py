@@ -1,4 +1,4 @@
-"""One case's share of a run, with nothing in it that names a person or a machine. A bug report is made from this alone."""
+"""One case's share of a run, with nothing that names a person or a machine. A bug report is made from this alone."""
 
 import contextlib
 import json

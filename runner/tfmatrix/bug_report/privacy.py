@@ -84,8 +84,9 @@ class Privacy:
 
     def found_in(self, data: bytes) -> bool:
         """For bytes that cannot be rewritten. A short name would turn up by chance among a model's weights."""
+        homes = ["/home/", "/Users/", ":\\Users\\", "/root/", os.path.expanduser("~").rstrip("/") + "/"]
+        if any(home.encode() in data for home in homes if len(home) > 4):
+            return True
         lowered = data.lower()
-        marks = ["/home/", "/users/", "\\users\\", "/root/", os.path.expanduser("~").lower(), *self.names]
-        if not any(mark.encode() in lowered for mark in marks if len(mark) > 4):
-            return False
-        return bool(re.search(f"{self.home}|{self._words(5)}", data.decode("latin-1")))
+        suspect = any(name.encode() in lowered for name in self.names if len(name) > 4)
+        return suspect and bool(re.search(self._words(5), data.decode("latin-1")))

@@ -16,7 +16,7 @@ _SELF_CONTAINED_FIRST = ("mode", "reference", "same", "baseline", "repeat")
 
 @dataclass(frozen=True)
 class Subject:
-    """`cell`, `mode` and `arm` are those that the script runs: of a row that carries another arm's failure, that arm's."""
+    """`cell`, `mode` and `arm` are what the script runs. If the row carries another arm's failure, it is that arm."""
 
     case: CaseRecord
     row: Row
@@ -61,7 +61,7 @@ def choose(results: Results, rows: Sequence[Row]) -> Subject:
     places = [(row.cell.id, row.mode), row.other]
     if row.comparison.culprits == (1,):
         places.reverse()
-    arm, other = (results.load(results.arms[row.case, *place]) for place in places)
+    arm, other = (results.load(results.arms[(row.case, *place)]) for place in places)
     if row.verdict in FAULTS and (places[0][1] == REFERENCE or (row.verdict, arm.evidence.status) == ("error", "ok")):
         raise Problem(
             f"the fault is in the case's own check ({row.comparison.reason or row.verdict}); mend it and run again"

@@ -83,7 +83,7 @@ def list_names(arm: Loaded, tensors: Sequence[str]) -> dict[tuple[str, int], str
 
 
 def _limit(finding: Finding, dtype: str) -> float:
-    """Between the recorded fault and what round-off could do; or, where there was no fault, well above the round-off."""
+    """Between the recorded fault and what round-off could do; or, with no fault, well above the round-off."""
     exact, unit = not dtype.startswith(("float", "bfloat", "complex")), finding.scale or 1
     if finding.verdict not in FAILING:
         tolerance = 0 if exact else ABSOLUTE * math.sqrt(finding.size) + RELATIVE * finding.scale

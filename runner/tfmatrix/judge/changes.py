@@ -91,7 +91,7 @@ def _change(
 
 
 class Changes:
-    """A pair with None for a cell stands for a cell that should have had a partner. The new side's [[accept]] counts."""
+    """A pair with a None is a cell that should have had a partner. Only the new side's [[accept]] counts."""
 
     def __init__(
         self,

@@ -22,13 +22,15 @@ function tensorTable(parent, tensors) {
   const table = add(add(parent, "div", "", "scroll"), "table", "", "plain");
   const head = add(add(table, "thead"), "tr"), body = add(table, "tbody");
   const heads = ["tensor, the worst first", "verdict", "relative difference", "gap", "noise", "smallest visible fault", "largest difference", ""];
+  // A tensor that is all noise has a large relative difference, so only those that fail are ranked by it.
+  const size = tensor => (tensor.verdict.fails ? tensor.difference : tensor.largest) ?? 0;
   for (const text of heads) add(head, "th", text);
-  for (const tensor of [...tensors].sort((a, b) => b.rank - a.rank || (b.difference ?? 0) - (a.difference ?? 0))) {
+  for (const tensor of [...tensors].sort((a, b) => b.rank - a.rank || size(b) - size(a))) {
     const line = add(body, "tr");
     add(line, "td", tensor.name);
     add(add(line, "td"), "span", `${tensor.verdict.symbol} ${tensor.verdict.word}`, `mark ${tensor.verdict.word}`);
     for (const value of [tensor.difference, tensor.gap, tensor.noise, tensor.visible, tensor.largest]) {
-      add(line, "td", value ? value.toExponential(1) : value ?? "");
+      add(line, "td", value ? value.toExponential(1) : value ?? "", "number");
     }
     add(line, "td", tensor.why ?? "");
   }

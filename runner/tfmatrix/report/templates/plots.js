@@ -52,7 +52,7 @@ function plot(title, axisName, [first, last], series) {
     draw(svg, "text", { x: keyAt + 10, y: 18 }, name);
     keyAt += 34 + 6 * name.length;
     if (joined) draw(svg, "polyline", { class: look, points: points.map(([x, value]) => `${across(x)},${up(value)}`).join(" ") });
-    for (const [x, value, tooltip] of look === "limit" && joined ? [] : points) {
+    for (const [x, value, tooltip] of points) {
       const marker = draw(svg, "path", { class: look, d: MARKERS[look](across(x), up(value)) });
       draw(marker, "title", {}, `${tooltip}: ${value.toPrecision(2)}`);
     }
@@ -67,7 +67,7 @@ function depthPlot(tensors) {
     { name: "noise", look: "beside", points: points(tensor => tensor.noise) },
     { name: "gap", look: "main", points: points(tensor => tensor.verdict.fails ? null : gap(tensor)) },
     { name: "gap that fails", look: "fault", points: points(tensor => tensor.verdict.fails ? gap(tensor) : null) },
-    { name: "smallest visible fault", look: "limit", points: points(tensor => tensor.visible || null), joined: tensors.length > 40 },
+    { name: "smallest visible fault", look: "limit", points: tensors.length > 40 ? [] : points(tensor => tensor.visible || null) },
   ]);
 }
 

@@ -1,0 +1,196 @@
+import json
+import shutil
+
+import pytest
+from known_run import known  # noqa: F401
+from made_up import NOT_RUN, SOURCE, UNSUPPORTED, Run, amplified, cell, error, right, rounded, wrong
+from tfmatrix.cli.main import run as tfmatrix
+from tfmatrix.store.documents import Accept, Evidence
+
+OLD, NEW = cell("2.15.1", installed={"wrapt": "1.14"}), cell("2.22.0", installed={"optree": "0.20"})
+SIDES = ("--old", "tensorflow=2.15.1", "--new", "tensorflow=2.22.0")
+CRASH = Evidence(status="crash", detail="died of SIGFPE")
+
+
+@pytest.fixture
+def compare(capsys):
+    """Checks the exit code, and returns the JSON, the text of another format, or the error."""
+
+    def call(*words, status, form="json"):
+        assert tfmatrix(["compare", *map(str, words), "--format", form]) == status
+        out, errors = capsys.readouterr()
+        if status == 2:
+            assert not out and errors.count("\n") == 1
+            return errors
+        return json.loads(out) if form == "json" else out
+
+    return call
+
+
+def changes(answer):
+    return {(row["case"], row["mode"]): row["change"] for row in answer["rows"]}
+
+
+def upgrade(tmp_path, old, new, **more):
+    """One case, whose eager arm is right on both sides, and whose graph arm is as given."""
+    run = Run(tmp_path / "results").add("a", OLD, eager=right, graph=old).add("a", NEW, eager=right, graph=new)
+    return run.write(**more)
+
+
+def also_z(x):
+    return {**wrong(x), "z": x}
+
+
+@pytest.mark.tensorflow
+def test_the_known_changes_from_2_15_to_2_22(known, compare):  # noqa: F811
+    found = changes(compare(known.folder / "results", *SIDES, status=1))
+    assert found == {
+        ("argmin_relu", "eager"): "same",
+        ("argmin_relu", "graph"): "fixed",
+        **{("keras_hard_sigmoid", mode): "changed" for mode in ("eager", "graph")},
+        **{("sparse_adagrad", mode): "broke" for mode in ("eager", "graph")},
+        **{(case, mode): "same" for case in ("mlp_step", "leaky_slope_above_one") for mode in ("eager", "graph")},
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change", "status"),
+    [
+        (right, rounded, "same", 0),
+        (right, amplified, "same", 0),
+        (wrong, wrong, "same", 0),
+        (error(), error(detail="other words"), "same", 0),
+        (wrong, right, "fixed", 0),
+        (CRASH, right, "fixed", 0),
+        (right, wrong, "broke", 1),
+        (right, error(), "broke", 1),
+        (wrong, also_z, "changed", 1),
+        (wrong, error(), "changed", 1),
+        (error(), CRASH, "changed", 1),
+        (error(), error("TypeError"), "changed", 1),
+        (right, NOT_RUN, "unknown", 1),
+        (NOT_RUN, right, "unknown", 1),
+        (NOT_RUN, NOT_RUN, "unknown", 1),
+        (right, UNSUPPORTED, "unknown", 1),
+    ],
+)
+def test_each_kind_of_change(tmp_path, compare, old, new, change, status):
+    answer = compare(upgrade(tmp_path, old, new), *SIDES, status=status)
+    assert changes(answer) == {("a", "eager"): "same", ("a", "graph"): change}
+    row = answer["rows"][1]
+    assert (row["old"]["tensorflow"], row["new"]["tensorflow"]) == ("2.15.1", "2.22.0") and row["detail"]
+
+
+def test_what_exists_on_neither_side_is_no_row(tmp_path, compare):
+    assert changes(compare(upgrade(tmp_path, UNSUPPORTED, UNSUPPORTED), *SIDES, status=0)) == {("a", "eager"): "same"}
+
+
+def test_the_answer_leads_and_the_rest_fits_a_terminal(tmp_path, compare):
+    run, modes = Run(tmp_path / "results"), ("graph", "graph-no-grappler", "xla", "session")
+    for onednn in (True, False):
+        old, new = (cell(c.axes["tensorflow"], installed=c.packages, onednn=onednn, threads=2) for c in (OLD, NEW))
+        for case, outcome in {"a_long_name_" * 8: wrong, "noisy": amplified}.items():
+            run.add(case, old, eager=right, **dict.fromkeys(modes, right))
+            run.add(case, new, eager=right, **dict.fromkeys(modes, outcome))
+    text = compare(run.write(), *SIDES, status=1, form="table")
+    assert max(map(len, text.splitlines())) <= 80
+    assert text.startswith("Going from tensorflow=2.15.1 to tensorflow=2.22.0 is not safe:")
+    order = [text.index(words) for words in ("What broke", "4.8%", "Amplified round-off", "Packages that differ")]
+    assert order == sorted(order)
+    assert "2.15.1 to 2.22.0\n" in text and "1.14 is gone" in text and "0.20 is new" in text and "six" not in text
+    assert "| optree | none | 0.20 |" in compare(run.folder, *SIDES, status=1, form="markdown")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "accept", "status"),
+    [
+        (right, wrong, {}, 0),
+        (right, wrong, {"against": "mode", "outputs": ["y"]}, 0),
+        (right, also_z, {"outputs": ["y"]}, 1),
+        (right, wrong, {"limit": 0.001}, 1),
+        (right, wrong, {"mode": "eager"}, 1),
+        (right, wrong, {"axes": {"tensorflow": "2.15.1"}}, 1),
+        (wrong, also_z, {"axes": {"tensorflow": "2.15.1"}, "outputs": ["z"]}, 0),
+        (error(), error("TypeError"), {"axes": {"tensorflow": "2.15.1"}}, 1),
+        (right, NOT_RUN, {}, 1),
+    ],
+)
+def test_accept_covers_only_what_it_names(tmp_path, compare, old, new, accept, status):
+    results = upgrade(tmp_path, old, new, accept=[Accept(case="a", reason="we know", **accept)])
+    row = compare(results, *SIDES, status=status)["rows"][1]
+    assert row["change"] != "same" and row["accepted"] == (not status) == ("Accepted: we know" in row["detail"])
+
+
+def test_an_accept_that_is_no_longer_needed_is_pointed_out(tmp_path, compare):
+    entries = [Accept(case="a", mode="graph", reason="old fault"), Accept(case="a", mode="eager", reason="never")]
+    notes = compare(upgrade(tmp_path, wrong, right, accept=entries), *SIDES, status=0)["notes"]
+    assert len(notes) == 2 and "old fault" in notes[0] and "on the new side" in notes[0] and "nothing" in notes[1]
+
+
+def test_cells_pair_by_their_other_axes_and_a_lone_one_is_named(tmp_path, compare):
+    run = Run(tmp_path / "results").add("a", cell("2.15.1", onednn=True, threads=1), eager=right)
+    for version in ("2.15.1", "2.22.0"):
+        run.add("a", cell(version, onednn=True), eager=right).add("a", cell(version, onednn=False), eager=wrong)
+    answer = compare(run.write(), *SIDES, status=0)
+    assert [(row["old"]["onednn"], row["new"]["onednn"]) for row in answer["rows"]] == [(True, True), (False, False)]
+    assert answer["unpaired"] == [{"side": "old", "label": "2.15.1, oneDNN on, 1 thread"}]
+    assert "1 cell had no partner" in answer["summary"]
+    by_setting = compare(run.folder, "--old", "onednn=false", "--new", "onednn=true", status=1)
+    assert [(row["new"]["tensorflow"], row["change"]) for row in by_setting["rows"]] == [
+        ("2.15.1", "changed"),
+        ("2.22.0", "changed"),
+    ]
+
+
+def test_named_cells_pair_whatever_their_axes(tmp_path, compare):
+    run = Run(tmp_path / "results").add("a", cell("2.15.1", name="prod"), eager=right)
+    run.add("a", cell("2.22.0", name="next", host="mini", threads=1), eager=rounded)
+    assert changes(compare(run.write(), "--old", "name=prod", "--new", "name=next", status=0)) == {
+        ("a", "eager"): "same"
+    }
+
+
+def test_a_ported_case_is_compared_from_the_old_fixture_even_in_a_zip(tmp_path, compare):
+    old = shutil.make_archive(tmp_path / "old", "zip", Run(tmp_path / "old").add("a", OLD, eager=right).write())
+    new = Run(tmp_path / "new", source=f"{SOURCE}# ported\n").add("a", NEW, eager=rounded).write()
+    (row,) = compare(old, new, status=0)["rows"]
+    assert row["change"] == "same" and "different code" in row["notes"][0]
+    (row,) = compare(old, Run(tmp_path / "other", seed=1).add("a", NEW, eager=right).write(), status=1)["rows"]
+    assert row["change"] == "unknown" and "--fixtures" in row["detail"]
+
+
+def test_what_only_one_run_has_is_unknown_and_cannot_be_accepted(tmp_path, compare):
+    old = Run(tmp_path / "old").add("a", OLD, eager=right, graph=right).add("gone", OLD, eager=right).write()
+    new = Run(tmp_path / "new").add("a", NEW, eager=right).add("a", cell("2.22.0", threads=1), eager=right)
+    rows = compare(old, new.write(accept=[Accept(case="*", reason="all")]), status=1)["rows"]
+    unknown = " ".join(row["detail"] for row in rows if row["change"] == "unknown" and row["fails"])
+    assert all(words in unknown for words in ("no mode graph", "no case gone", "no such cell"))
+    narrowed = compare(old, new.folder, "--case", "a", "--mode", "eager", "--cell", "threads=default", status=0)
+    assert changes(narrowed) == {("a", "eager"): "same"}
+
+
+def test_two_runs_pair_equal_cells_first(tmp_path, compare):
+    shared = cell("2.21.0")
+    old = Run(tmp_path / "old").add("a", OLD, eager=right).add("a", shared, eager=right).write()
+    new = Run(tmp_path / "new").add("a", shared, eager=right).add("a", NEW, eager=right).write()
+    pairs = [(row["old"]["tensorflow"], row["new"]["tensorflow"]) for row in compare(old, new, status=0)["rows"]]
+    assert pairs == [("2.21.0", "2.21.0"), ("2.15.1", "2.22.0")]
+
+
+def test_bad_requests_get_one_clear_error(tmp_path, compare):
+    results = upgrade(tmp_path, right, right)
+    other_case = Run(tmp_path / "case").add("b", NEW, eager=right).write()
+    other_cell = Run(tmp_path / "cell").add("a", cell("2.22.0", threads=1), eager=right).write()
+    requests = {
+        "name two sides": [results, *SIDES[:2]],
+        "matches no cell": [results, *SIDES[:3], "tensorflow=9.9"],
+        "did you mean tensorflow": [results, *SIDES[:3], "tensorflo=2.22.0"],
+        "both pick": [results, *SIDES[:3], SIDES[1]],
+        "--case b is not": [results, *SIDES, "--case", "b"],
+        "--mode xla is not": [results, *SIDES, "--mode", "xla"],
+        "no case in common": [results, other_case],
+        "threads": [results, other_cell],
+        "does not exist": [results, tmp_path / "nowhere"],
+    }
+    for words, request in requests.items():
+        assert words in compare(*request, status=2)
