@@ -16,7 +16,7 @@ from tfmatrix.store.documents import Accept, Evidence, Explanation
 
 FAULTS = ROOT / "tests/data/faults"
 FORM = ("Issue type", "TensorFlow Nightly", "Source", "TensorFlow version", "Custom code", "OS platform", "Mobile",
-        "Python version", "Bazel", "GCC/compiler", "CUDA", "GPU", "Current behavior", "Standalone code", "log output")  # fmt: skip
+        "Python version", "Bazel", "GCC", "CUDA", "GPU", "Current behavior", "Standalone", "log output")  # fmt: skip
 
 
 @pytest.fixture
@@ -166,7 +166,7 @@ def test_nothing_names_a_person_or_a_machine(tmp_path, report, command, out, mon
     private = "margit /srv/people kestrel corp.example osprey heron finance-box plover jonas /users/ piet 10.1.2.3"
     assert [word for word in (*private.split(), "hunter2", "hf_abcdef") if word.encode() in shared] == []
     assert b'os.environ["xla_flags"] = "--fast"' in shared and not (out / "files/src/.env").exists()
-    assert "files/src/paths.bin" in printed.split("before you share")[1]
+    assert "files/src/paths.bin" in printed.split("These hold a home path")[1]
     assert verdicts(command, out / "results.zip") == verdicts(command, results)
 
 

@@ -43,18 +43,17 @@ def judgement(report: Report, subject: Subject) -> str:
             f" That says nothing of the {counted(len(others), 'row')} that failed or went unjudged." if others else ""
         )
         return f"This is not a bug: {_WHY_NOT[subject.row.verdict]}.{rest}"
-    ran = [row for row in report.rows if row.verdict in (*FAULTS, *AGREEING)]
+    if subject.row.comparison.accepted:
+        rounded = sum(row.verdict in AGREEING[1:] for row in report.rows)
+        rest = (
+            f" In {counted(rounded, 'other row')} the difference is round-off, which is not a bug." if rounded else ""
+        )
+        return f"This difference is known: [[accept]] covers it.{rest}"
     if subject.arm.evidence.exception in ("CaseError", "ModuleNotFoundError") and subject.case.kind != "script":
         return "This error is about the case or its matrix, so it is probably no bug in TensorFlow."
-    if (
-        subject.check == "error"
-        and all(
-            report.results.load(arm).evidence.status != "ok"
-            for arm in report.results.manifest.arms
-            if arm.mode in subject.case.modes
-        )
-        and ran[1:]
-    ):
+    arms = (report.results.load(arm) for arm in report.results.manifest.arms if arm.mode in subject.case.modes)
+    ran = [arm.evidence.status for arm in arms if arm.evidence.status in ("ok", "error", "crash")]
+    if ran[1:] and set(ran) == {"error"}:
         return "It raises in every cell and mode that ran, which often points at the code rather than at TensorFlow."
     return ""
 
@@ -69,55 +68,42 @@ def paragraphs(report: Report, subject: Subject) -> list[str]:
     packages = f" It also had {', '.join(cell.axes['packages'])}." if cell.axes["packages"] else ""
     detail = report.detail(row)
     if row.verdict == "diverges" and row.against != "same":
-        detail = f"{' against '.join(report.sides(row))}: {detail}"
+        detail = f"{' against '.join(report.sides(row)).capitalize()}: {detail}"
     found = [_title(report, subject), judgement(report, subject), detail, f"Seen with {seen}, on {place}.{packages}"]
     return list(filter(None, found))
 
 
+def _own_faults(report: Report) -> list[Row]:
+    """The failures that lie with a row's own arm, and not with the arm that it is held against."""
+    faults = [row for row in report.rows if row.verdict in FAULTS and row.comparison.culprits != (1,)]
+    unsound = {(row.cell.id, row.mode) for row in faults if row.against != "baseline"}
+    return [row for row in faults if row.against != "baseline" or row.other not in unsound]
+
+
 def places(report: Report) -> tuple[list[str], list[str], list[str]]:
-    """A line for each cell that fails, for each that agrees in some mode, and for each with rows that went unjudged."""
-    by_cell = collections.defaultdict(list)
+    """A line for each cell that fails, for each that passes in some mode, and for each with rows that went unjudged."""
+    bad: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    unjudged: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    good: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    for row in _own_faults(report):
+        against = f" from {_held_against(report, row)}" if row.verdict == "diverges" else ""
+        bad[row.cell.id].setdefault(row.mode, f"{row.mode} {row.verdict}{against}")
     for row in report.rows:
-        by_cell[row.cell.id].append(row)
-    failing, passing, unknown = [], [], []
-    for rows in sorted(by_cell.values(), key=lambda rows: any(row.fails for row in rows)):
-        label = report.label(rows[0].cell)
-        # A row that only carries another arm's failure says nothing of its own arm.
-        own = [row for row in rows if row.verdict == "unsupported" or row.comparison.culprits != (1,)]
-        faults = [row for row in own if row.verdict in FAULTS]
-        # Where a cell is sound in itself and the baseline is not, their difference is the baseline's fault.
-        faults = [row for row in faults if row.against != "baseline" or not _is_baselines(report, row, faults)]
-        bad = {row.mode: _failure(report, row) for row in reversed(faults)}
-        unjudged = {row.mode: row.verdict for row in own if row.verdict not in (*FAULTS, *AGREEING)}
-        good = dict.fromkeys(row.mode for row in rows if row.mode not in bad | unjudged)
-        failing += [f"{label}: {'; '.join(reversed(bad.values()))}"] if bad else []
-        passing += [f"{label}: {', '.join(good)}"] if good else []
-        unknown += [f"{label}: {', '.join(f'{m} ({v})' for m, v in unjudged.items())}"] if unjudged else []
-    return failing, passing, unknown
+        if row.verdict not in (*FAULTS, *AGREEING) and row.comparison.culprits != (1,):
+            unjudged[row.cell.id].setdefault(row.mode, f"{row.mode} ({row.verdict})")
+    for row in sorted(report.rows, key=lambda row: bool(bad[row.cell.id])):
+        if row.mode not in bad[row.cell.id] | unjudged[row.cell.id]:
+            good[row.cell.id][row.mode] = row.mode
 
+    def lines(cells: dict[str, dict[str, str]]) -> list[str]:
+        return [f"{report.results.labels[cell]}: {', '.join(modes.values())}" for cell, modes in cells.items() if modes]
 
-def _failure(report: Report, row: Row) -> str:
-    against = f" from {_held_against(report, row)}" if row.verdict == "diverges" else ""
-    return f"{row.mode} {row.verdict}{against}"
-
-
-def _is_baselines(report: Report, row: Row, faults: list[Row]) -> bool:
-    theirs = (r for r in report.rows if (r.cell.id, r.mode) == row.other)
-    sound = all(fault.against == "baseline" or fault.mode != row.mode for fault in faults)
-    return row.verdict == "diverges" and sound and any(r.verdict == "diverges" for r in theirs)
+    return lines(bad), lines(good), lines(unjudged)
 
 
 def nightly(report: Report) -> str:
-    rows = [
-        r
-        for r in report.rows
-        if r.cell.axes["tensorflow"] == "nightly" or "dev" in str(r.cell.in_effect.get("tensorflow"))
-    ]
-    if any(
-        row.verdict in FAULTS
-        and row.comparison.culprits != (1,)
-        and not _is_baselines(report, row, [r for r in rows if r.verdict in FAULTS])
-        for row in rows
-    ):
+    cells = {cell.id for cell in report.cells if "dev" in str(cell.in_effect.get("tensorflow"))}
+    if any(row.cell.id in cells for row in _own_faults(report)):
         return "Yes"
-    return "No: it does not show there" if any(row.verdict in (*AGREEING, *FAULTS) for row in rows) else "No: not tried"
+    tried = any(row.cell.id in cells and row.verdict in AGREEING for row in report.rows)
+    return "No: it does not show there" if tried else "No: not tried"

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tfmatrix.bug_report import account
-from tfmatrix.bug_report.script import Script, variables_of
+from tfmatrix.bug_report.behaviour import variables_of
+from tfmatrix.bug_report.script import Script
 from tfmatrix.bug_report.subject import Subject
 from tfmatrix.report import markdown
 from tfmatrix.report.markdown import text

@@ -17,6 +17,7 @@ _CREDENTIALS = r"(?<=://)[^/\s@]+@"
 _SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)KEY($|_)", re.I)
 # These name nobody, and are ordinary words in an error message.
 _COMMON = {"root", "user", "admin", "runner", "ubuntu", "debian", "docker", "test", "local", "localhost", "tensorflow"}
+_COMMON |= {"cpu", "gpu", "arm", "x86", "mac", "linux"}
 REMOVED = "[removed]"
 
 

@@ -11,21 +11,18 @@ from typing import Any
 
 import jinja2
 
-from tfmatrix.bug_report import literals, source, watching
+from tfmatrix.bug_report import behaviour, literals, source, watching
 from tfmatrix.bug_report.literals import Value
 from tfmatrix.bug_report.packing import is_shareable
-from tfmatrix.bug_report.privacy import REMOVED, Privacy
+from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.bug_report.subject import Subject
-from tfmatrix.bug_report.watching import Watch
-from tfmatrix.plan.cells import Settings
-from tfmatrix.plan.support import release
 from tfmatrix.report.model import Report, printable
-from tfmatrix.store.documents import CellRecord, Damaged, Summary
+from tfmatrix.report.sentences import counted
+from tfmatrix.store.documents import Damaged, Summary
 from tfmatrix.store.shelf import Shelf
 
 ARRAYS, FILES = "reproduce.npz", "files"
 _CASE = "pass  # the case goes here"
-_JUDGED_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -50,9 +47,7 @@ def _literal(value: Any) -> str:
 def _prose(text: str) -> str:
     """For the script's docstring."""
     plain = printable(text).replace("\\", "/").replace('"', "'")
-    return (
-        textwrap.fill(plain, 116, break_on_hyphens=False).replace("coding:", "coding :").replace("coding=", "coding =")
-    )
+    return textwrap.fill(plain, 116, break_on_hyphens=False)
 
 
 def _tidy(code: str) -> str:
@@ -72,26 +67,6 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters.update(py=_literal, prose=_prose)
     return templates
-
-
-def variables_of(cell: CellRecord) -> dict[str, str]:
-    """The environment variables of a cell. Whether oneDNN is on by default depends on the CPU, so it is spelt out."""
-    axes = cell.axes
-    onednn = cell.in_effect.get("onednn", "default") if axes["onednn"] == "default" else axes["onednn"]
-    own = tuple((str(name), str(value)) for name, value in axes["env"].items() if value != REMOVED)
-    legacy = axes["keras"] == "legacy" and release(cell.in_effect.get("tensorflow") or axes["tensorflow"]) >= (2, 16)
-    settings = Settings(onednn=onednn, isa=axes["isa"], env=own).variables()
-    return {"CUDA_VISIBLE_DEVICES": "-1", **({"TF_USE_LEGACY_KERAS": "1"} if legacy else {}), **settings}
-
-
-def _threads(subject: Subject, report: Report) -> dict[str, int]:
-    """A default count is spelt out where it is what sets the two cells apart."""
-    axes, theirs = subject.cell.axes, report.results.cells[subject.row.other[0]].axes
-    counts = {
-        kind: subject.cell.in_effect.get(axis) if axes[axis] == "default" != theirs[axis] else axes[axis]
-        for kind, axis in (("intra", "threads"), ("inter", "inter_threads"))
-    }
-    return {kind: count for kind, count in counts.items() if isinstance(count, int)}
 
 
 def _frozen(subject: Subject, shelf: Shelf) -> tuple[dict[str, Value], dict[str, Value]] | None:
@@ -139,43 +114,9 @@ def _plain_record(summary: Summary) -> str:
     return "np.array(None)" if summary.dtype == "none" else 'np.array("absent")'
 
 
-def _behaviour(subject: Subject, case: source.Source, watches: list[Watch]) -> dict[str, Any]:
-    """What the script has to do so that it runs the step as the arm did."""
-    arm, row, check = subject.arm, subject.row, subject.check
-    modes = [subject.mode, *([row.other[1]] if check == "mode" else [])]
-    names = [part for watch in watches for part in watch.name.split(" = ")]
-    weights, wrap = watching.weight_names(arm), bool(case.constants.get("WRAP", True))
-    notes = (note.partition("random layers were switched off: ")[2] for note in arm.evidence.notes)
-    random_layers = [kind for note in notes if note for kind in note.split(", ")]
-    stateful = "build" in case.names or bool(weights or random_layers)
-    steps = subject.case.options.get("steps") or (arm.evidence.drift.steps[-1] if arm.evidence.drift else 0)
-    steps = int(steps) or ("STEPS" if "STEPS" in case.names else 1)
-    untracked = any(re.fullmatch(r"untracked(_\d+)?", name) for name in weights)
-    outputs = [name for side in (arm, subject.other) for name in side.evidence.tensors]
-    is_saved_model = subject.case.kind == "model" and subject.case.entry not in subject.case.files
-    return {
-        "modes": modes,
-        "wrap": wrap,
-        "stateful": stateful,
-        "weight_count": len(weights),
-        "random_layers": random_layers,
-        "separate": check == "mode" and (stateful or not wrap or bool({"session", "graph-no-grappler"} & set(modes))),
-        "births": stateful and "session" not in modes and (not wrap or check == "repeat" or untracked),
-        "untracked": untracked,
-        "steps": min(steps, _JUDGED_STEPS) if watches and isinstance(steps, int) else steps,
-        "reseed": bool(case.constants.get("RESEED")),
-        "list_names": {} if is_saved_model else watching.list_names(arm, names),
-        "watched_variables": {n: watching.variable_code(arm, n) for n in names if watching.is_variable(arm, n)},
-        "loaded": [name for name in names if name.startswith("loaded/") and watching.is_variable(arm, name)],
-        "composites": any(re.search(r"/(dense_shape|row_splits/0)(@\d)?$", name) for name in outputs),
-        "complex": any(t.runs[0].dtype.startswith("complex") for n, t in arm.evidence.tensors.items() if n in names),
-        "absences": any("absent" in finding.why for finding in row.comparison.failing if finding.name in names),
-    }
-
-
 def write(report: Report, subject: Subject, privacy: Privacy, about: list[str]) -> Script:
     """`about` are the paragraphs of its docstring."""
-    templates, shelf, record, cell = _templates(), report.results.shelf, subject.case, subject.cell
+    templates, shelf, record = _templates(), report.results.shelf, subject.case
     watches, frozen = watching.watches(subject), _frozen(subject, shelf)
     if record.kind == "model":
         gradients = not watches or any(watch.name.startswith("grads/") for watch in watches)
@@ -191,49 +132,32 @@ def write(report: Report, subject: Subject, privacy: Privacy, about: list[str]) 
     filed = any(not key.startswith("recorded") for key in stored)
     absent = not frozen and subject.arm.fixture is not None
     text = templates.get_template("script.py.j2" if record.kind == "script" else "case.py.j2").render(
-        **_behaviour(subject, case, watches),
+        **behaviour.of(report, subject, case, watches),
         about=about,
-        check=subject.check,
         record=record,
         case=case,
         code=code,
         mark=_CASE,
-        variables=variables_of(cell),
-        threads=_threads(subject, report),
-        axes=cell.axes,
         data=data,
         stored=stored,
         frozen=bool(frozen),
         absent=absent,
-        files=bool(beside or lacks),
+        files=bool(beside),
         filed=filed,
         watches=watches,
         digested=[w.name for w in watches if isinstance(w.recorded, Summary) and w.recorded.dtype == "string"],
-        evidence=subject.arm.evidence,
-        release=release(cell.in_effect.get("tensorflow") or cell.axes["tensorflow"]),
-        sides=_sides(report, subject),
     )
     where = f"in {ARRAYS}" if filed else "inline"
+    groups = {"inputs": inputs, "weights": weights}
     holds = [
-        f"{len(g)} of the fixture's {kind}, {where}" for kind, g in (("inputs", inputs), ("weights", weights)) if g
+        f"the fixture's {kind}, {counted(len(group), 'tensor')}, {where}" for kind, group in groups.items() if group
     ]
-    quoted = (subject.other.evidence.tensors.get(name) for name in recorded)
+    quoted = {tensor.runs[0].digest for name, tensor in subject.other.evidence.tensors.items() if name in recorded}
     return Script(
         text=source.joined(_tidy(text), _CASE, case) if record.kind != "script" else text,
         case=code,
         beside=beside | ({ARRAYS: literals.as_npz(stored)} if stored else {}),
         holds=holds + ([f"the other cell's values of {', '.join(recorded)}"] if recorded else []),
         lacks=[f"the file {place}" for place in lacks] + (["the fixture's bytes"] if absent else []),
-        recorded=[
-            t.runs[0].digest
-            for t in quoted
-            if t and t.runs[0].digest in subject.other.evidence.full_tensors() and t.runs[0].digest
-        ],
+        recorded=sorted(subject.other.evidence.full_tensors() & quoted),
     )
-
-
-def _sides(report: Report, subject: Subject) -> tuple[str, str]:
-    if subject.check == "baseline":
-        return "here", f"[{report.results.labels[subject.row.other[0]]}]"
-    names = {"repeat": ("first run", "second run"), "same": ("left", "right"), "reference": (subject.mode, "reference")}
-    return names.get(subject.check, (subject.mode, subject.row.other[1]))

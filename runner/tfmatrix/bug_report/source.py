@@ -61,7 +61,7 @@ def read(code: str, entry: str) -> Source:
     body = "\n".join(line for line in lines if line is not None).strip("\n")
     bound, constants = [found for node in kept for found in _bound(node)], dict(_constants(kept))
     holders = [name for name, holds in bound if holds and not constants.get(name) and name not in ("WRAP", "SAME")]
-    body = re.sub(r"\n{4,}(?=def |class |@|\w+ = )", "\n\n\n", body) if "'''" not in body else body
+    body = re.sub(r"\n{4,}(?=def |class |@|\w+ = )", "\n\n\n", body)
     return Source(body, futures, {name for name, _ in bound}, list(dict.fromkeys(holders)), constants)
 
 

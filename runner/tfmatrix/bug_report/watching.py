@@ -119,6 +119,14 @@ def _recorded(name: str, ours: Loaded, theirs: Loaded) -> Value | Summary | None
     return Value(flat.astype(run.dtype if known else np.float32).reshape(run.shape), run.dtype)
 
 
+def _is_clipped(finding: Finding, name: str, arm: Loaded) -> bool:
+    """The rule also judges huge floats clipped, and then its figures are those of that smaller view."""
+    run = arm.evidence.tensors[name].runs[0] if name in arm.evidence.tensors else None
+    if not (run and run.sketch and run.second) or "int" in run.dtype:
+        return False
+    return bool(0 < finding.scale < 0.999 * norms(np.nan_to_num(arm.values[slice(*run.sketch)], posinf=0, neginf=0)))
+
+
 def _watch(finding: Finding, subject: Subject) -> Watch | None:
     arm, name = subject.arm, finding.name.partition(" = ")[0]
     if is_variable(arm, name) and not variable_code(arm, name):
@@ -128,17 +136,8 @@ def _watch(finding: Finding, subject: Subject) -> Watch | None:
     recorded = _recorded(name, arm, subject.other) if subject.check == "baseline" else None
     if subject.check == "baseline" and recorded is None:
         return None
-    # The rule also judges huge floats clipped, and then its figures are those of that smaller view.
-    whole = norms(np.nan_to_num(arm.values[slice(*run.sketch)], posinf=0, neginf=0)) if run.sketch else 0
-    clipped = (
-        run is runs[0] and bool(run.second) and "float" in run.dtype and 0 < finding.scale < 0.999 * whole
-        if runs
-        else False
-    )
-    in_dtype = finding.difference is None and finding.verdict in FAILING and subject.check not in ("reference", "same")
-    return Watch(
-        finding.name, _limit(finding, run.dtype), bool(clipped), in_dtype and len({r.dtype for r in runs}) > 1, recorded
-    )
+    in_dtype = finding.verdict in FAILING and len({run.dtype for run in runs}) > 1 and subject.check != "reference"
+    return Watch(finding.name, _limit(finding, run.dtype), _is_clipped(finding, name, arm), in_dtype, recorded)
 
 
 def watches(subject: Subject) -> list[Watch]:
