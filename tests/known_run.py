@@ -1,6 +1,7 @@
 """The one real run that the tests of `compare`, `bug-report` and their guides all read."""
 
 import functools
+import json
 import subprocess
 import sys
 import venv
@@ -29,11 +30,13 @@ def known(tmp_path_factory, built):
 @functools.cache
 def bare_python(project, version):
     """A Python that has the packages of one of the project's environments, and nothing of tfmatrix."""
-    found = (project.cache.root / "environments").glob(f"*/site-packages/tensorflow_cpu-{version}.dist-info")
+    cells = json.loads((project.folder / "results/manifest.json").read_text())["cells"]
+    lock = next(cell["lock"] for cell in cells if cell["axes"]["tensorflow"] == version)
+    site = project.cache.root / "environments" / lock[:24] / "site-packages"
     folder = project.folder.parent / f"python-{version}"
     venv.create(folder, symlinks=True)
     (own,) = folder.glob("lib/*/site-packages")
-    (own / "cell.pth").write_text(f"import site; site.addsitedir({str(next(found).parent)!r})\n")
+    (own / "cell.pth").write_text(f"import site; site.addsitedir({str(site)!r})\n")
     return folder / "bin/python"
 
 

@@ -26,7 +26,8 @@ def _held_against(report: Report, row: Row) -> str:
 def _title(report: Report, subject: Subject) -> str:
     row, where = subject.row, f"[{report.label(subject.cell)}]"
     if not subject.is_fault:
-        return f"{row.case}: {row.mode} agrees with {_held_against(report, row)} but for round-off, in {where}"
+        how = "bit for bit" if row.verdict == "identical" else "but for round-off"
+        return f"{row.case}: {row.mode} agrees with {_held_against(report, row)} {how}, in {where}"
     what = {
         "error": f"raises {subject.arm.evidence.exception}",
         "crash": "crashes",

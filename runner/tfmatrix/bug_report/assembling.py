@@ -40,7 +40,7 @@ def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], 
         folder.SCRIPT: reproducer.text.encode(),
         **reproducer.beside,
     }
-    packing.write(scratch / folder.ZIP, results, plan, folder.receipt(files))
+    packing.write(scratch / folder.ZIP, report, plan, folder.receipt(files))
     sizes = {name: len(data) for name, data in files.items()} | {folder.ZIP: (scratch / folder.ZIP).stat().st_size}
     written = [
         f"{name} ({disk.size_words(size)}{', too large to attach on GitHub' if size > _GITHUB_BYTES else ''})"

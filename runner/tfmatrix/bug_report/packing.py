@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from tfmatrix import disk
 from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.bug_report.subject import Subject
-from tfmatrix.judge.rows import judge
 from tfmatrix.report import markdown
 from tfmatrix.report.model import Report
 from tfmatrix.report.sentences import counted, listed
@@ -21,6 +20,7 @@ from tfmatrix.store.results import MANIFEST, Results
 MOST_BYTES = 23_500_000  # GitHub takes 25 MB; the rest is for the manifest, the table and the figures
 _MOST_UNPACKED = 90_000_000  # past 100 MB, a zip that compresses very well is refused when it is opened
 _ENTRY_BYTES = 300
+_LEVEL = 1  # floats compress no better at a slower one
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Packing:
         for path in new:
             if (
                 unpacked > _MOST_UNPACKED
-                or (size := size + len(zlib.compress(path.read_bytes())) + _ENTRY_BYTES) > MOST_BYTES
+                or (size := size + len(zlib.compress(path.read_bytes(), _LEVEL)) + _ENTRY_BYTES) > MOST_BYTES
             ):
                 return False
         self.files |= dict.fromkeys(new)
@@ -132,11 +132,13 @@ def plan(report: Report, subject: Subject, privacy: Privacy, recorded: Sequence[
     return packing
 
 
-def write(target: Path, results: Results, packing: Packing, more: dict[str, bytes]) -> None:
+def write(target: Path, whole: Report, packing: Packing, more: dict[str, bytes]) -> None:
+    results = whole.results
     arms = [arm for arm in results.manifest.arms if arm in packing.arms]
     manifest, shelf = results.manifest.model_copy(update={"arms": arms}), results.shelf
     kept = Results(manifest, shelf)
-    report = Report(kept, judge(kept, keep=True))
+    rows = [r for r in whole.rows if {(r.case, r.cell.id, r.mode), (r.case, *r.other)} <= kept.arms.keys()]
+    report = Report(kept, rows)
     every = publish.files_of(manifest, shelf, (row.comparison.figures_key for row in report.rows))
     figures = [path for path in every if path.parent.name in ("index", "figures")]
     copies = {
@@ -154,4 +156,4 @@ def _put(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
     """With no date, so that the same results give the same zip."""
     entry = zipfile.ZipInfo(name)
     entry.external_attr = 0o644 << 16
-    archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    archive.writestr(entry, data, zipfile.ZIP_DEFLATED, _LEVEL)
