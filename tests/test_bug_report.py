@@ -219,6 +219,13 @@ def test_the_script_runs_every_kind_of_case(injected, report, out, case):
 
 @pytest.mark.exhaustive
 @pytest.mark.tensorflow
+def test_the_script_restores_weights_of_keras_2_in_keras_3(known, injected, report, out):  # noqa: F811
+    report(injected.folder / "results", "branching_model")
+    assert "No difference beyond round-off" in reproduce(known, out / "reproduce.py", "2.22.0", status=0)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.tensorflow
 def test_the_script_runs_a_saved_model(injected, report, out):
     report(injected.folder / "results", "leaky_saved")
     assert "The difference shows" in reproduce(injected, out / "reproduce.py", "2.21.0", status=1)
