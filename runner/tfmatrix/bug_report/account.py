@@ -28,8 +28,9 @@ def _title(report: Report, subject: Subject) -> str:
     if not subject.is_fault:
         how = "bit for bit" if row.verdict == "identical" else "but for round-off"
         return f"{row.case}: {row.mode} agrees with {_held_against(report, row)} {how}, in {where}"
+    exception = subject.arm.evidence.exception
     what = {
-        "error": f"raises {subject.arm.evidence.exception}",
+        "error": "fails" if exception in ("CaseError", "") else f"raises {exception}",
         "crash": "crashes",
         "repeat": "gives other values on each run",
     }.get(subject.check, f"differs from {_held_against(report, row)}")
