@@ -10,15 +10,20 @@ from tfmatrix.plan.matching import matches
 from tfmatrix.store.documents import Accept
 
 
+def names(accept: Accept, case: str) -> bool:
+    """Whether an entry is about this case, in whichever row."""
+    return accept.case == case or fnmatch.fnmatchcase(case, accept.case)
+
+
 def applies(accept: Accept, case: str, mode: str, against: str, cell: AxisValues) -> bool:
-    named = accept.case == case or fnmatch.fnmatchcase(case, accept.case)
-    return named and accept.mode in (None, mode) and accept.against in (None, against) and matches(accept.axes, cell)
+    in_row = accept.mode in (None, mode) and accept.against in (None, against)
+    return names(accept, case) and in_row and matches(accept.axes, cell)
 
 
 def _covers(accept: Accept, finding: Finding) -> bool:
-    names = {finding.name, finding.name.partition("@")[0], *finding.name.split(" = ")}
+    spellings = {finding.name, finding.name.partition("@")[0], *finding.name.split(" = ")}
     named = not accept.outputs or any(
-        fnmatch.fnmatchcase(name, glob) or name.startswith(f"{glob}/") for name in names for glob in accept.outputs
+        fnmatch.fnmatchcase(name, glob) or name.startswith(f"{glob}/") for name in spellings for glob in accept.outputs
     )
     return named and (accept.limit is None or (finding.difference is not None and finding.difference <= accept.limit))
 

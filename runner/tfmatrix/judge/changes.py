@@ -138,13 +138,8 @@ class Changes:
         return [
             (accept, accept in used[True])
             for accept in self.new.results.manifest.accept
-            if accept not in used[False] and not any(names(accept, case) for case in open_cases)
+            if accept not in used[False] and not any(accepting.names(accept, case) for case in open_cases)
         ]
-
-
-def names(accept: Accept, case: str) -> bool:
-    """Whether an entry is about this case, in whichever row."""
-    return accepting.applies(Accept(case=accept.case, reason=""), case, "", "", {})
 
 
 def _failures_by_arm(rows: Sequence[Row]) -> dict[tuple[str, str, str], list[Row]]:

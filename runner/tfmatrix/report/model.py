@@ -187,7 +187,7 @@ class Report:
             if names := judging.always_none(self.results, case):
                 notes[case].append(
                     f"None in every cell and mode: {listed(names, 8)}. That points at the code, not at TensorFlow: "
-                    "a gradient is None when no tape recorded a differentiable path to it, as when an inner gradient "
+                    "if it is a gradient, no tape recorded a differentiable path to it, as when an inner gradient "
                     "is taken outside the outer tape"
                 )
         return notes

@@ -60,7 +60,7 @@ def _hint(finding: Finding, comparison: Comparison) -> str:
     """For the differences that the rule is known to mistake for faults."""
     values = comparison.figures.get(finding.name)
     if values and values.signs_only:
-        return "The two are equal up to sign; for singular vectors and eigenvectors, both are right."
+        return "The two are equal up to sign, which is innocent only where the sign is free, as for singular vectors."
     if finding.difference is None or not finding.distance:
         return ""
     if (values.largest if values else finding.distance) < 1e-6:
