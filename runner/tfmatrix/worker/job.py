@@ -24,6 +24,10 @@ TASKS = {
     "arm": "arm.run_arm",
     "reference": "arm.run_reference",
     "script": "script.run_script",
+    "graphs": "optimised.read",
+    "watch": "inside.watch",
+    "pin": "inside.pin",
+    "twin": "twin.run",
 }
 
 

@@ -1,0 +1,63 @@
+"""Run a case in float64, from the fixture's float32 values."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import packing, scheme
+from .case import Case
+from .freeze import _dtypes_used
+from .job import Job, Unsupported
+from .scheme import Array
+from .trial import Trial
+from .wire import Json
+
+_WIDER = {"float32": np.float64, "complex64": np.complex128}
+_NARROW = {"float32", "complex64", "float16", "bfloat16"}
+
+
+class _WideTensorFlow(types.ModuleType):
+    """What the case's own code sees as `tf`, so that its casts and constants widen too."""
+
+    float32, complex64 = tf.float64, tf.complex128
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tf, name)
+
+
+def _adapt(case: Case) -> Case:
+    case.namespace.update({name: _WideTensorFlow("tf") for name, value in case.namespace.items() if value is tf})
+    return case
+
+
+def _widened(values: dict[str, Array]) -> dict[str, Array]:
+    return {name: value.astype(_WIDER.get(value.dtype.name, value.dtype)) for name, value in values.items()}
+
+
+def run(job: Job) -> Json:
+    tf.keras.backend.set_floatx("float64")
+    if hasattr(tf.keras, "ops"):  # Keras 3 keeps its first policy; in Keras 2 it follows floatx
+        tf.keras.mixed_precision.set_global_policy("float64")
+    trial = Trial(job, job.request["mode"], _adapt)
+    if trial.case.own_weights:
+        raise Unsupported("the case loads its own weights")
+    trial.inputs = _widened(trial.inputs)
+    trial.build()
+    trial.state.frozen = _widened(trial.state.frozen or {})
+    trial.state.take_stock(trial.inventory, trial.runner.read)
+    with _dtypes_used() as dtypes:
+        returned = trial.run(0)
+    if trial.state.unmatched():
+        raise Unsupported(f"the variable {min(trial.state.unmatched())} does not follow Keras's floatx")
+    values = {**returned, **{f"variables/{name}": value for name, value in trial.variables()[0].items()}}
+    wide = {name: v for name, v in values.items() if v is not None and v.dtype in _WIDER.values()}
+    sketches = {
+        name: packing.pack(scheme.sketch(scheme.real_values(wide[name])))
+        for name in job.request["names"]
+        if name in wide
+    }
+    return {"extra": {"sketches": sketches, "narrow": sorted(dtypes & _NARROW)}}
