@@ -18,6 +18,8 @@ COMMANDS = {
     "report": "print stored results",
     "compare": "decide an upgrade: hold two sides of a run, or two runs, against each other",
     "bug-report": "write an issue, a script that reproduces it, and the evidence",
+    "explain": "find the cause of one row: the switch, the ops, the layer",
+    "bisect": "find the release at which a case's behaviour changed",
     "freeze": "write the cases' fixtures, for shards and later runs",
     "merge": "join the results of several shards",
     "workflow": "print a GitHub Actions workflow for a matrix",

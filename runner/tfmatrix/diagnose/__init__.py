@@ -1,0 +1,1 @@
+"""Plan further arms that name a cause: `explain` and `bisect`."""

@@ -1,0 +1,107 @@
+"""The experiments for one row, in order, and the paragraph that they add up to."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfmatrix.diagnose import layers, passes, pinning, rewrites, settings, twin
+from tfmatrix.diagnose.bench import Answer, Bench, Sides
+from tfmatrix.diagnose.symptom import STOPPED, Symptom, failing
+from tfmatrix.judge.comparison import describe
+from tfmatrix.judge.pairs import judge_pair
+from tfmatrix.judge.rows import Row
+from tfmatrix.judge.verdicts import FAILING
+from tfmatrix.report import sentences
+from tfmatrix.report.model import Report
+from tfmatrix.store.documents import Explanation
+
+
+def _switches(bench: Bench, sides: Sides, symptom: Symptom, row: Row) -> Iterator[Answer]:
+    blames_theirs = (symptom.outcome.culprits or row.wrong) == (1,)
+    both_stopped = symptom.verdict in STOPPED and len(symptom.outcome.culprits) == 2
+    compares_cells = sides.against == "baseline" and symptom.verdict != "unstable" and not both_stopped
+    if compares_cells:
+        yield settings.between_cells(bench, sides, symptom, blames_theirs)
+    yield (found := passes.find(bench, sides, symptom))
+    if names := found.data.get("passes"):
+        suspects = (sides.theirs, sides.ours) if blames_theirs else (sides.ours, sides.theirs)
+        yield rewrites.find(bench, next(s for s in suspects if s.mode in passes.WITH_GRAPPLER), names)
+    if symptom.verdict in FAILING and not found.explains and not compares_cells:
+        yield settings.within_cell(bench, sides, symptom, row.cell.in_effect)
+
+
+def _inside(bench: Bench, sides: Sides, symptom: Symptom) -> Iterator[Answer]:
+    assert bench.fixture
+    if not bench.lab.fixture(bench.fixture).keras and symptom.verdict != "amplified":
+        return
+    with bench.lab.progress.doing("looking inside the step"):
+        a, b = bench.run_all([sides.ours, sides.theirs], "watch")
+    watched, ours, theirs = judge_pair(a, b), a.evidence.extra, b.evidence.extra
+    if not watched.findings:
+        yield Answer(sentences.sentence(f"The step could not be looked into: {watched.reason}"))
+        return
+    differences = layers.profile(ours["layers"], theirs["layers"])
+    if not layers.still_there(symptom, watched):
+        text = "Looking inside the step ends the difference, as when it stops a fusion, so no layer can be named."
+        yield Answer(text, {"survives_looking": False})
+        return
+    yield Answer(data={"survives_looking": True})
+    if differences:
+        yield layers.describe(differences)
+    elif bench.lab.fixture(bench.fixture).keras:
+        yield Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
+    if symptom.verdict == "amplified":
+        yield pinning.find(bench, sides, symptom, watched, ours["decisions"], theirs["decisions"])
+
+
+def _opening(bench: Bench, sides: Sides, symptom: Symptom, row: Row, report: Report) -> Answer:
+    a, b = bench.run_all([sides.ours, sides.theirs])
+    comparison, labels = describe(symptom.outcome, a, b, row.against, row.comparison.accepted_by), report.results.labels
+    baseline = f" [{labels[row.other[0]]}]" if row.against == "baseline" else ""
+    text = f"{report.title(row)}{baseline}, in [{report.label(row.cell)}]: {row.verdict}"
+    text += "." if symptom.verdict == row.verdict else f" in the results, but {symptom.verdict} when run again here."
+    if symptom.verdict in FAILING:
+        text += " " + sentences.detail(
+            comparison, report.sides(row), row.wrong if symptom.verdict == row.verdict else ()
+        )
+    elif symptom.verdict != "identical":
+        text += f" {sentences.figures(comparison.measures)}"
+    return Answer(text, {"verdict": row.verdict, "verdict_here": symptom.verdict})
+
+
+def _answers(bench: Bench, sides: Sides, row: Row, report: Report) -> Iterator[Answer]:
+    outcome = bench.judge(sides)
+    accepted = failing(outcome) - {finding.name for finding in row.comparison.failing}
+    symptom = Symptom.of(outcome, accepted if row.comparison.accepted_by else ())
+    yield _opening(bench, sides, symptom, row, report)
+    if row.verdict in FAILING and symptom.verdict not in FAILING:
+        yield Answer("The failure does not show on this machine, so no experiment here can explain it.")
+        return
+    if symptom.verdict not in (*STOPPED, "unstable", "diverges", "amplified", "round-off"):
+        yield Answer("There is no difference to explain.")
+        return
+    found = list(_switches(bench, sides, symptom, row))
+    if bench.fixture and sides.against in ("mode", "baseline") and symptom.verdict not in (*STOPPED, "unstable"):
+        found += _inside(bench, sides, symptom)
+        if symptom.verdict != "round-off":
+            found.append(twin.find(bench, sides, symptom, report.sides(row)))
+    yield from found
+    if not any(answer.explains for answer in found):
+        yield Answer(f"No experiment explains this {symptom.noun}.")
+
+
+def explain(bench: Bench, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
+    answers = list(_answers(bench, sides, row, report))
+    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None, "faults": []}
+    for answer in answers:  # a later switch is the narrower one
+        findings |= answer.data
+    findings |= {"explained": any(answer.explains for answer in answers), "notes": notes}
+    parts = [answer.text for answer in answers]
+    if faults := findings["faults"]:
+        parts.insert(1, f"There is a fault in {sentences.listed(faults)}.")
+    if workaround := findings["workaround"]:
+        goal = "work around it" if findings["verdict_here"] in FAILING else "bring the two sides together"
+        parts.append(f"To {goal}: {', '.join(f'`{line}`' for line in workaround.splitlines())}.")
+    summary = " ".join(filter(None, [*parts, *notes]))
+    return Explanation(
+        case=row.case, cell=row.cell.id, mode=row.mode, against=row.against, summary=summary, findings=findings
+    )
