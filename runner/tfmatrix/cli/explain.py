@@ -44,6 +44,7 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.diagnose import choosing, keeping, local
     from tfmatrix.diagnose.explain import explain
     from tfmatrix.report.model import Report
+    from tfmatrix.report.sentences import counted
     from tfmatrix.report.table import wrapped
     from tfmatrix.run.lab import open_lab
     from tfmatrix.store.documents import FORMAT
@@ -72,5 +73,5 @@ def main(args: argparse.Namespace) -> int:
     kept = f"were not stored: {refusal}" if refusal else f"are stored in {args.results}"
     others = sum(other.fails and other is not row for other in report.rows)
     more = f" Other failing rows of this case: {others}; pick one with --mode, --cell and --against." if others else ""
-    lab.progress.say(wrapped(f"Ran {lab.ran} arms and reused {lab.reused}. The findings {kept}.{more}", _WIDTH))
+    lab.progress.say(wrapped(f"Ran {counted(lab.ran, 'further arm')}. The findings {kept}.{more}", _WIDTH))
     return 0

@@ -21,23 +21,17 @@ def of_one_case(results: Results, name: str) -> Results:
     return Results(results.manifest.model_copy(update={"cases": [case], "arms": arms}), results.shelf)
 
 
-def _rank(row: Row, results: Results, cell_was_named: bool) -> tuple[object, ...]:
-    # A difference between versions is for `bisect` to follow up, so it yields to rows that have a switch to find.
-    crosses_versions = results.cells[row.other[0]].axes["tensorflow"] != row.cell.axes["tensorflow"]
-    if row.fails and (cell_was_named or not crosses_versions):
-        tier = 0
-    else:
-        tier = 1 if row.verdict == "amplified" and not crosses_versions else 2 if row.fails else 3
-    both_stopped = len(row.comparison.culprits) == 2 and row.verdict != "unstable"
-    own = row.cell.id != results.manifest.baseline
+def _rank(row: Row, baseline: str) -> tuple[int, ...]:
+    """Failures, then amplified rows; and among those, the rows whose two sides an experiment can bring together."""
+    both_stopped = row.verdict != "unstable" and (len(row.comparison.culprits) == 2 or row.against == "repeat")
     return (
-        tier,
+        0 if row.fails else 1 if row.verdict == "amplified" else 2,
         row.verdict == "identical",
-        row.against not in ("mode", "baseline"),
         both_stopped,
+        row.against not in ("mode", "baseline"),
         _INTEREST.index(row.verdict),
         AGAINST.index(row.against),
-        own,
+        row.cell.id != baseline,
     )
 
 
@@ -54,4 +48,4 @@ def choose(results: Results, rows: Sequence[Row], mode: str | None, cell: Sequen
     judged = [row for row in rows if row.verdict in _INTEREST]
     if not judged:
         raise Problem(f"the row is {rows[0].verdict}, so it has nothing to explain: {rows[0].comparison.reason}")
-    return min(judged, key=lambda row: _rank(row, results, bool(cell)))
+    return min(judged, key=lambda row: _rank(row, results.manifest.baseline))

@@ -1,18 +1,21 @@
 """The experiments for one row, in order, and the paragraph that they add up to."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tfmatrix.diagnose import layers, passes, pinning, rewrites, settings, twin
-from tfmatrix.diagnose.bench import Answer, Bench, Sides
+from tfmatrix.diagnose.bench import Answer, Bench, Setup, Sides
 from tfmatrix.diagnose.symptom import STOPPED, Symptom, failing
 from tfmatrix.judge.comparison import describe
-from tfmatrix.judge.pairs import judge_pair
+from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import FAILING
 from tfmatrix.report import sentences
 from tfmatrix.report.model import Report
+from tfmatrix.run.gate import in_parallel
 from tfmatrix.store.documents import Explanation
+from tfmatrix.store.results import Loaded
 
 
 def _switches(bench: Bench, sides: Sides, symptom: Symptom, row: Row) -> Iterator[Answer]:
@@ -29,28 +32,33 @@ def _switches(bench: Bench, sides: Sides, symptom: Symptom, row: Row) -> Iterato
         yield settings.within_cell(bench, sides, symptom, row.cell.in_effect)
 
 
-def _inside(bench: Bench, sides: Sides, symptom: Symptom) -> Iterator[Answer]:
-    assert bench.fixture
-    if not bench.lab.fixture(bench.fixture).keras and symptom.verdict != "amplified":
-        return
-    with bench.lab.progress.doing("looking inside the step"):
-        a, b = bench.run_all([sides.ours, sides.theirs], "watch")
-    watched, ours, theirs = judge_pair(a, b), a.evidence.extra, b.evidence.extra
-    if not watched.findings:
-        yield Answer(sentences.sentence(f"The step could not be looked into: {watched.reason}"))
-        return
+def _watch(bench: Bench, sides: Sides, sparing: bool) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
+    def watch(setup: Setup) -> Loaded:
+        return bench.run(setup, "watch", sparing=sparing and setup.mode != "eager")  # eager mode fuses nothing
+
+    with bench.lab.progress.doing("looking inside the step" + (", at fewer layers" if sparing else "")):
+        a, b = in_parallel(watch, [sides.ours, sides.theirs], 2)
+    return judge_pair(a, b), a.evidence.extra, b.evidence.extra
+
+
+def _inside(bench: Bench, sides: Sides, symptom: Symptom, has_layers: bool) -> Iterator[Answer]:
+    for sparing in (False, True):
+        watched, ours, theirs = _watch(bench, sides, sparing)
+        if not watched.findings:
+            yield Answer(sentences.sentence(f"The step could not be looked into: {watched.reason}"))
+            return
+        if survives := layers.still_there(symptom, watched):
+            break
     differences = layers.profile(ours["layers"], theirs["layers"])
-    if not layers.still_there(symptom, watched):
-        text = "Looking inside the step ends the difference, as when it stops a fusion, so no layer can be named."
-        yield Answer(text, {"survives_looking": False})
-        return
-    yield Answer(data={"survives_looking": True})
-    if differences:
-        yield layers.describe(differences)
-    elif bench.lab.fixture(bench.fixture).keras:
+    yield Answer(data={"survives_looking": survives and not sparing})
+    if not survives or (sparing and not differences):
+        yield Answer("Looking inside the step ends the difference, as when it stops a fusion, so no layer is named.")
+    elif differences:
+        yield layers.describe(differences, sparing)
+    elif has_layers:
         yield Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
-    if symptom.verdict == "amplified":
-        yield pinning.find(bench, sides, symptom, watched, ours["decisions"], theirs["decisions"])
+    if survives and symptom.verdict == "amplified":
+        yield pinning.find(bench, sides, symptom, ours["decisions"], theirs["decisions"])
 
 
 def _opening(bench: Bench, sides: Sides, symptom: Symptom, row: Row, report: Report) -> Answer:
@@ -79,14 +87,18 @@ def _answers(bench: Bench, sides: Sides, row: Row, report: Report) -> Iterator[A
     if symptom.verdict not in (*STOPPED, "unstable", "diverges", "amplified", "round-off"):
         yield Answer("There is no difference to explain.")
         return
-    found = list(_switches(bench, sides, symptom, row))
+    experiments: list[Callable[[], Iterable[Answer]]] = [lambda: _switches(bench, sides, symptom, row)]
     if bench.fixture and sides.against in ("mode", "baseline") and symptom.verdict not in (*STOPPED, "unstable"):
-        found += _inside(bench, sides, symptom)
+        has_layers = bench.lab.fixture(bench.fixture).keras
+        if has_layers or symptom.verdict == "amplified":
+            experiments.append(lambda: _inside(bench, sides, symptom, has_layers))
         if symptom.verdict != "round-off":
-            found.append(twin.find(bench, sides, symptom, report.sides(row)))
+            experiments.append(lambda: [twin.find(bench, sides, symptom, report.sides(row))])
+    # Side by side, since each mostly waits for one arm at a time.
+    found = list(itertools.chain(*in_parallel(lambda experiment: list(experiment()), experiments, len(experiments))))
     yield from found
     if not any(answer.explains for answer in found):
-        yield Answer(f"No experiment explains this {symptom.noun}.")
+        yield Answer(f"No switch that was tried explains this {symptom.noun}, so its cause is not known.")
 
 
 def explain(bench: Bench, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:

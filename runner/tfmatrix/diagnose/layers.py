@@ -14,7 +14,12 @@ from tfmatrix.judge.rule import RELATIVE, Floats, norms
 from tfmatrix.report.sentences import counted, ratio
 from tfmatrix.worker.packing import unpack
 
-Sites = Mapping[str, Mapping[str, Any]]  # by `layer#count`, in the order in which they ran
+Sites = Mapping[str, dict[str, Any]]  # by `layer#count`, in the order in which they ran
+
+_SPARED = (
+    "Reading every layer's output ends the difference, as when it stops a fusion; "
+    "it is still there when only the layers that nothing merges are read ({}). "
+)
 
 
 def _layer(site: str) -> str:
@@ -32,7 +37,9 @@ def in_common(ours: Sites, theirs: Sites) -> list[str]:
     return [
         site
         for site in ours
-        if a[_layer(site)] == b[_layer(site)] and ours[site].get("shape") == theirs[site].get("shape")
+        if site in theirs
+        and a[_layer(site)] == b[_layer(site)]
+        and ours[site].get("shape") == theirs[site].get("shape")
     ]
 
 
@@ -60,21 +67,23 @@ def still_there(symptom: Symptom, watched: Outcome) -> bool:
     return bool(names) and size(watched, names) >= min(size(symptom.outcome, names), 1) / 10
 
 
-def describe(differences: Mapping[str, float]) -> Answer:
+def describe(differences: Mapping[str, float], spared: bool = False) -> Answer:
+    """`spared` says that some layers had to be left out."""
     names, sizes = list(differences), list(differences.values())
     first = next((index for index, value in enumerate(sizes) if value), None)
     data: dict[str, Any] = {
         "first_layer": None if first is None else names[first],
         "layers": [{"layer": name, "difference": number(value)} for name, value in differences.items()],
     }
+    opening, noun = (_SPARED.format(len(names)), "of these") if spared else ("", "layer")
     if first is None:
-        text = f"No layer's output differs ({counted(len(names), 'layer')}), so it arises outside their forward pass."
-        return Answer(text, data)
+        rest = "" if spared else f" ({counted(len(names), 'layer')}), so it arises outside their forward pass"
+        return Answer(f"{opening}No{'ne' if spared else ''} {noun} has an output that differs{rest}.", data)
 
     def at(index: int) -> str:
         return f"{ratio(number(sizes[index]))} at {names[index]}"
 
-    text = f"The first layer whose output differs is {names[first]} ({first + 1} of {len(names)})"
+    text = f"{opening}The first {noun} whose output differs is {names[first]} ({first + 1} of {len(names)})"
     text += f", by {ratio(sizes[first])}" if math.isfinite(sizes[first]) else ", in its shape, NaNs or infinities"
     later = sorted({first + round((len(names) - 1 - first) * part / 3) for part in (1, 2, 3)} - {first})
     text += f"; further on it is {', '.join(map(at, later))}." if later else "."

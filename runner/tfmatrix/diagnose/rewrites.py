@@ -13,6 +13,8 @@ Graph = Mapping[str, Mapping[str, Any]]  # by a node's name: its op, the ops fus
 
 _PLUMBING = {"Const", "HostConst", "Identity", "IdentityN", "NoOp", "ReadVariableOp", "StopGradient", "Placeholder"}
 _PLUMBING |= {"_Arg", "_Retval", "_DeviceArg", "_DeviceRetval", "_Send", "_Recv"}
+_MOVING = {"Reshape", "ExpandDims", "Squeeze", "Transpose", "Tile", "BroadcastTo", "Shape", "Pack"}
+_COMMUTATIVE = {"Add", "AddV2", "Mul", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual", "LogicalAnd"}
 _SHOWN_REWRITES, _SHOWN_OPS = 3, 6
 
 
@@ -29,8 +31,20 @@ def _label(node: Mapping[str, Any]) -> str:
     return f"{op}[{'+'.join(node['fused'])}]" if node["fused"] else op
 
 
-def _labels(graph: Graph) -> dict[str, str]:
-    return {name: _label(node) for name, node in graph.items() if node["op"] not in _PLUMBING}
+def _without_plumbing(graph: Graph) -> Graph:
+    """Only the ops that compute, each reading straight from the others."""
+
+    def source(name: str) -> str:
+        while name in graph and graph[name]["op"] in _PLUMBING and graph[name]["inputs"]:
+            name = graph[name]["inputs"][0]
+        return name
+
+    def bare(node: Mapping[str, Any]) -> dict[str, Any]:
+        inputs = [name for name in map(source, node["inputs"]) if name in own]
+        return {"op": _label(node), "inputs": sorted(inputs) if node["op"] in _COMMUTATIVE else inputs}
+
+    own = {name: node for name, node in graph.items() if node["op"] not in _PLUMBING}
+    return {name: bare(node) for name, node in own.items()}
 
 
 def _groups(changed: set[str], *graphs: Graph) -> Iterator[set[str]]:
@@ -51,33 +65,53 @@ def _groups(changed: set[str], *graphs: Graph) -> Iterator[set[str]]:
         yield group
 
 
-def _in_order(names: set[str], graph: Graph, labels: Mapping[str, str]) -> tuple[str, ...]:
+def _in_order(names: set[str], graph: Graph) -> tuple[str, ...]:
     """Their ops, each after those that it reads."""
-    left, ops = names & labels.keys(), list[str]()
+    left, ops = names & graph.keys(), list[str]()
     while left:
         ready = {name for name in left if left.isdisjoint(graph[name]["inputs"])} or left  # a loop has no first
-        ops += sorted(labels[name] for name in ready)
+        ops += sorted(graph[name]["op"] for name in ready)
         left = left - ready
     return tuple(ops)
 
 
+def _net(large: Sequence[Rewrite]) -> list[Rewrite]:
+    """Rewrites that run into each other, as along a residual path, are told by what they add up to."""
+    totals: dict[object, Rewrite] = {}
+    for rewrite in large:
+        old, new = (
+            collections.Counter(op for op in ops if op not in _MOVING) for ops in (rewrite.before, rewrite.after)
+        )
+        gone, made = tuple((old - new).elements()), tuple((new - old).elements())
+        if not (gone or made):
+            gone, made = rewrite.before, rewrite.after
+        so_far = totals.get(kinds := (frozenset(gone), frozenset(made)), Rewrite((), ()))
+        totals[kinds] = Rewrite(so_far.before + gone, so_far.after + made)
+    return list(totals.values())
+
+
+def _can_change_values(rewrite: Rewrite) -> bool:
+    return not _MOVING.issuperset(rewrite.before + rewrite.after)
+
+
 def rewrites(plain: Graph, optimised: Graph) -> list[tuple[Rewrite, int]]:
-    """Each kind of rewrite with its count, the commonest first."""
-    old, new = _labels(plain), _labels(optimised)
-    changed = {name for name in old | new if old.get(name) != new.get(name)}
-
-    def sources(graph: Graph, labels: Mapping[str, str], name: str) -> list[str]:
-        return [source for source in graph[name]["inputs"] if source in labels]
-
+    """Each kind of rewrite with its count: first those that compute something new, and among them the commonest."""
+    old, new = _without_plumbing(plain), _without_plumbing(optimised)
+    kept = {name for name in old.keys() & new.keys() if old[name]["op"] == new[name]["op"]}
     # A replacement often has a name of its own, and only its reader ties it to what it replaced.
-    rewired = {name for name in old.keys() - changed if sources(plain, old, name) != sources(optimised, new, name)}
-    found: collections.Counter[Rewrite] = collections.Counter()
-    for group in _groups(changed | rewired, plain, optimised):
+    rewired = {name for name in kept if old[name]["inputs"] != new[name]["inputs"]}
+    small, large = list[Rewrite](), list[Rewrite]()
+    for group in _groups((old.keys() | new.keys()) - kept | rewired, old, new):
         own = group - rewired or group
-        before, after = _in_order(own, plain, old), _in_order(own, optimised, new)
-        if own <= rewired or before != after:
-            found[Rewrite(before, after, () if after else _in_order(group - own, plain, old))] += 1
-    return found.most_common()
+        before, after = _in_order(own, old), _in_order(own, new)
+        feeds = () if after else _in_order(group - own, old)
+        (large if len(before) > _SHOWN_OPS else small).append(Rewrite(before, after, feeds))
+
+    def rank(item: tuple[Rewrite, int]) -> tuple[bool, bool, int]:
+        rewrite, count = item
+        return not _can_change_values(rewrite), set(rewrite.after) <= set(rewrite.before), -count
+
+    return sorted(collections.Counter(small + _net(large)).items(), key=rank)
 
 
 def _ops(ops: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import gen_nn_ops, nn
 
+FREE = -1  # a pin that holds nothing
 _LARGEST_WINDOW = 256
 
 
@@ -23,21 +24,23 @@ class Choice:
 
     def pinned(self, output: Any, wanted: Any) -> Any:
         """The real kernel still gives every value that did not flip, so that a fault in it stays in sight."""
-        return tf.where(tf.equal(self.taken, wanted), output, self.branch(wanted))
+        return tf.where(tf.equal(self.taken, wanted) | tf.equal(wanted, FREE), output, self.branch(wanted))
 
 
-def _relu(x: Any, slope: float = 0.0) -> Choice:
+def _relu(x: Any, output: Any, slope: float = 0.0) -> Choice:
+    """The output tells the decision where it can, since reading the input would stop a fusion."""
+
     def branch(wanted: Any) -> Any:
         return tf.where(wanted > 0, x, x * slope if slope else tf.zeros_like(x))
 
-    return Choice("relu", tf.cast(x > 0, tf.int8), branch)
+    return Choice("relu", tf.cast((output if slope >= 0 else x) > 0, tf.int8), branch)
 
 
-def _relu6(x: Any) -> Choice:
+def _relu6(x: Any, output: Any) -> Choice:
     def branch(wanted: Any) -> Any:
         return tf.where(tf.equal(wanted, 1), x, 3 * tf.cast(wanted, x.dtype))
 
-    return Choice("relu", tf.cast(x > 0, tf.int8) + tf.cast(x >= 6, tf.int8), branch)
+    return Choice("relu", tf.cast(output > 0, tf.int8) + tf.cast(output >= 6, tf.int8), branch)
 
 
 def _largest(candidates: Any, shape: Any) -> Choice:
@@ -75,9 +78,9 @@ def global_pool(layer: Any, x: Any, output: Any) -> Choice:
 Describe = Callable[[Any, Any, Any], Any]  # the input, the output and the arguments → a Choice or None
 # `relu` was copied into each namespace at import. The others are looked up in the generated module at each call.
 _OPS: list[tuple[str, list[Any], Describe]] = [
-    ("relu", [tf.nn, tf.compat.v1.nn, tf.compat.v2.nn, nn], lambda x, *_: _relu(x)),
-    ("relu6", [gen_nn_ops], lambda x, *_: _relu6(x)),
-    ("leaky_relu", [gen_nn_ops], lambda x, _, given: _relu(x, given.get("alpha", 0.2))),
+    ("relu", [tf.nn, tf.compat.v1.nn, tf.compat.v2.nn, nn], lambda x, y, _: _relu(x, y)),
+    ("relu6", [gen_nn_ops], lambda x, y, _: _relu6(x, y)),
+    ("leaky_relu", [gen_nn_ops], lambda x, y, given: _relu(x, y, given.get("alpha", 0.2))),
     ("max_pool", [gen_nn_ops], _pool),
     ("max_pool3d", [gen_nn_ops], _pool),
 ]

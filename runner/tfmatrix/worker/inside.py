@@ -8,10 +8,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from . import arm, arrays, packing, scheme
 from .case import Case
+from .decisions import FREE
 from .job import Job
 from .record import Outputs, widen
 from .scheme import Array
@@ -20,6 +22,16 @@ from .trial import Trial
 from .wire import Json
 
 _TAP, _PIN = "tfmatrix_tap_", "tfmatrix_pin_"
+
+
+def sketched(value: Array) -> Json:
+    return packing.pack(scheme.sketch(scheme.real_values(widen(value))))
+
+
+def one_run(trial: Trial) -> Outputs:
+    """The unnudged run's outputs and variables, as far as the request names them."""
+    values = {**trial.run(0), **{f"variables/{name}": value for name, value in trial.variables()[0].items()}}
+    return {name: values[name] for name in trial.job.request["names"] if values.get(name) is not None}
 
 
 def _as_mapping(returned: Any) -> Mapping[Any, Any]:
@@ -33,7 +45,7 @@ class _Tapped(Trial):
     """Runs one step. Its taps leave as further outputs, and its pins arrive as further inputs."""
 
     def __init__(self, job: Job, pins: dict[str, Array] | None = None) -> None:
-        self.taps, self.pins = Taps(), pins
+        self.taps, self.pins = Taps(job.request.get("sparing", False)), pins
         self.seen: list[Array] = []
         super().__init__(job, job.request["mode"], self._adapt)
         self.inputs.update({f"{_PIN}{index}": pin for index, pin in enumerate((pins or {}).values())})
@@ -66,9 +78,7 @@ class _Tapped(Trial):
 
 
 def _layer(value: Array) -> Json:
-    value = widen(value)
-    sketch = scheme.sketch(scheme.real_values(value))
-    return {"digest": hashlib.sha256(arrays.raw(value)).hexdigest(), "sketch": packing.pack(sketch)}
+    return {"digest": hashlib.sha256(arrays.raw(widen(value))).hexdigest(), "sketch": sketched(value)}
 
 
 def watch(job: Job) -> Json:
@@ -87,4 +97,8 @@ def pin(job: Job) -> Json:
     pins = {site: packing.unpack(packed) for site, packed in json.loads(job.blob(blob).read_text()).items()}
     trial = _Tapped(job, pins)
     trial.build()
-    return {**arm.record(trial), "extra": {"unpinned": sorted(pins.keys() - trial.taps.choices.keys())}}
+    evidence = arm.record(trial)
+    # The control: the same graph, with pins that hold nothing. Their mere presence can stop a fusion.
+    trial.inputs.update({name: np.full_like(v, FREE) for name, v in trial.inputs.items() if name.startswith(_PIN)})
+    free = {name: sketched(value) for name, value in one_run(trial).items()}
+    return {**evidence, "extra": {"free": free, "unpinned": sorted(pins.keys() - trial.taps.choices.keys())}}

@@ -12,6 +12,10 @@ import tensorflow as tf
 from . import decisions
 from .decisions import Choice
 
+# The ops that Grappler and XLA merge into the next one, unless their output is read.
+_MERGED = ("Add", "BiasAdd", "Sub", "Mul", "RealDiv", "MatMul", "BatchMatMul", "Conv", "Depthwise", "FusedBatchNorm",
+           "Pad", "Reshape", "Squeeze", "Transpose", "Cast", "Identity")  # fmt: skip
+
 
 def _place() -> Any:
     return None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
@@ -24,10 +28,12 @@ def _is_float(value: Any) -> bool:
 class Taps:
     """A site is named `layer#count`, which is the same in every mode and version that makes the same calls.
 
-    What happens in an inner graph, such as a loop's body, cannot be returned from the step, and is passed over.
+    What happens in an inner graph, such as a loop's body, cannot be returned from the step, and is passed over. With
+    `sparing`, so are the outputs that a rewrite might merge away.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, sparing: bool) -> None:
+        self._sparing = sparing
         self.outputs: dict[str, Any] = {}
         self.choices: dict[str, Choice] = {}
         self._pins: Mapping[str, Any] = {}
@@ -75,7 +81,9 @@ class Taps:
                 self._within.pop()
             first = next(filter(_is_float, tf.nest.flatten(output)), None)
             if first is not None and not isinstance(layer, tf.keras.Model):
-                self.outputs[self._site("output", name)] = first
+                site = self._site("output", name)
+                if not (self._sparing and self._graph and first.op.type.startswith(_MERGED)):
+                    self.outputs[site] = first
             return output
 
         tf.keras.layers.Layer.__call__ = call

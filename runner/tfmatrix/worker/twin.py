@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import packing, scheme
 from .case import Case
 from .freeze import _dtypes_used
+from .inside import one_run, sketched
 from .job import Job, Unsupported
 from .scheme import Array
 from .trial import Trial
@@ -50,14 +50,8 @@ def run(job: Job) -> Json:
     trial.state.frozen = _widened(trial.state.frozen or {})
     trial.state.take_stock(trial.inventory, trial.runner.read)
     with _dtypes_used() as dtypes:
-        returned = trial.run(0)
+        values = one_run(trial)
     if trial.state.unmatched():
         raise Unsupported(f"the variable {min(trial.state.unmatched())} does not follow Keras's floatx")
-    values = {**returned, **{f"variables/{name}": value for name, value in trial.variables()[0].items()}}
-    wide = {name: v for name, v in values.items() if v is not None and v.dtype in _WIDER.values()}
-    sketches = {
-        name: packing.pack(scheme.sketch(scheme.real_values(wide[name])))
-        for name in job.request["names"]
-        if name in wide
-    }
+    sketches = {name: sketched(v) for name, v in values.items() if v is not None and v.dtype in _WIDER.values()}
     return {"extra": {"sketches": sketches, "narrow": sorted(dtypes & _NARROW)}}
