@@ -1,0 +1,149 @@
+"""`tfmatrix bisect`."""
+
+import json
+import math
+import zipfile
+
+import pytest
+from support import ROOT
+from tfmatrix.diagnose.bisect import Tried, crossings
+from tfmatrix.diagnose.halving import narrow
+from tfmatrix.environments import releases
+from tfmatrix.plan.cells import Cell, Environment
+
+LOCKS = "images/locks"
+BY_VERSION = """
+    def inputs():
+        return {"x": np.array([0.1, 0.7], np.float32)}
+
+    def step(x):
+        return {"y": x * (2.0 if tf.__version__.startswith("2.22") else 1.0)}
+"""
+
+
+def publish(folder, *versions, tag="py3-none-any"):
+    """Wheels with nothing in them. Returns the variables that make them all that an index has."""
+    folder.mkdir(exist_ok=True)
+    for version in versions:
+        with zipfile.ZipFile(folder / f"tensorflow_cpu-{version}-{tag}.whl", "w") as wheel:
+            info = f"tensorflow_cpu-{version}.dist-info"
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tensorflow-cpu\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder)}
+
+
+def use_shipped_2_21(project):
+    """As the project's own lock of 2.21.0, so that no further environment is built."""
+    shipped = next((ROOT / LOCKS).glob("tensorflow-2.21.0_keras-*_linux-amd64.txt"))
+    project.write(f"{LOCKS}/tensorflow-2.21.0_python-3.11_linux-amd64.txt", shipped.read_text())
+
+
+def bisect(project, case, old, new, *words, env=None):
+    done = project.tfmatrix("bisect", case, "--old", old, "--new", new, "--format", "json", *words, env=env)
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("count", [2, 3, 6, 17, 70])
+def test_halving_finds_every_change_in_the_fewest_tries(count):
+    for first_new in range(1, count):
+        tried = []
+
+        def is_old(release, tried=tried, first_new=first_new):
+            tried.append(release)
+            return release < first_new
+
+        assert narrow(range(count), is_old) == (first_new - 1, first_new)
+        assert len(tried) <= math.ceil(math.log2(count - 1))
+
+
+@pytest.mark.parametrize(("broken", "pair"), [({4}, (5, 6)), ({5}, (4, 6)), ({5, 6}, (4, 7)), (range(9), (0, 8))])
+def test_halving_goes_around_releases_that_cannot_be_tried(broken, pair):
+    assert narrow(range(9), lambda release: None if release in broken else release < 6) == pair
+
+
+def test_releases_come_from_the_users_own_index(tmp_path, monkeypatch):
+    variables = publish(tmp_path, "2.9.0", "2.9.1", "2.9.10", "2.10.0rc1", "2.10.0", "2.12.0.post1", "2.12.1", "2.13.0")
+    publish(tmp_path, "2.11.0", tag="cp39-cp39-win_amd64")
+    publish(tmp_path, "2.11.1", tag="cp36-cp36m-manylinux2010_x86_64")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    found = releases.between("2.9.0", "2.12.1", "linux/amd64", tmp_path)
+    assert found == ["2.9.1", "2.9.10", "2.10.0", "2.11.0", "2.11.1", "2.12.0.post1"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "wanted"),
+    [
+        (("2.15.1", "2.15.0"), ("2.16.1", "3.15.1"), [("2.16.1", "legacy")]),
+        (("2.20.0", "3.10.0"), ("2.21.0", "3.15.1"), [("2.21.0", "3.10.0"), ("2.20.0", "3.15.1")]),
+        (("2.12.1", "2.12.0"), ("2.13.0", "2.13.1"), []),
+    ],
+)
+def test_keras_is_crossed_only_where_it_can_be(old, new, wanted):
+    ends = (Tried(Cell(Environment(v, v, "default", "3.11", "linux/amd64")), v, keras, {}) for v, keras in (old, new))
+    assert [(end.version, keras) for end, keras in crossings(*ends)] == wanted
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("resnet5 --old 2.15.1 --new 2.22.0", "did you mean resnet50?"),
+        ("resnet50 --old latest --new 2.22.0", "--old latest is not a version"),
+        ("resnet50 --old 2.22.0 --new 2.15.1", "--old must be earlier"),
+        ("resnet50 --old 1.12.0 --new 2.15.1", "needs TensorFlow 1.15 or later"),
+        ("resnet50 --old 2.15.1 --new 2.22.0 --mode grpah", "did you mean graph?"),
+        ("resnet50 --old 2.15.1 --new 2.22.0 --cell tensorflow=2.21.0", "--old and --new give the versions"),
+        ("resnet50 --old 2.15.1 --new 2.22.0 --cell threads=1 threads=2", "give it once"),
+        ("resnet50 --old 2.15.1 --new 2.22.0 --cell name=mac", "needs a matrix file"),
+        ("resnet50 --old 2.15.1 --new 2.22.0 --cell host=mini", "no [hosts.mini]"),
+    ],
+)
+def test_bad_input_gets_one_error(project, words, said):
+    done = project.tfmatrix("bisect", *words.split(), status=2)
+    assert done.stdout == "" and done.stderr.count("tfmatrix: ") == 1 and said in done.stderr
+
+
+@pytest.mark.tensorflow
+def test_follows_the_verdict_to_a_fix(project):
+    project.copy_cases("argmin_relu")
+    use_shipped_2_21(project)
+    found = bisect(project, "cases/argmin_relu.py", "2.21.0", "2.22.0")
+    assert (found["last_old"], found["first_new"]) == ("2.21.0", "2.22.0")
+    assert (found["followed"], found["mode"], found["responsible"]) == ("verdict", "graph", "tensorflow")
+    assert "diverges in 2.21.0 and identical in 2.22.0: a fix" in found["summary"]
+
+
+@pytest.mark.tensorflow
+def test_follows_the_values_and_skips_what_cannot_be_installed(project):
+    project.case("by_version", BY_VERSION)
+    use_shipped_2_21(project)
+    project.tfmatrix("build", project.matrix('["2.15.1", "2.21.0", "2.22.0"]'))  # while the real index is in reach
+    index = publish(project.folder / "index", "2.20.0", "2.21.0", "2.21.1")
+    found = bisect(project, "by_version", "2.15.1", "2.22.0", "--mode", "eager", env=index)
+    assert (found["last_old"], found["first_new"], found["followed"]) == ("2.21.0", "2.22.0", "values")
+    assert [each["version"] for each in found["skipped"]] == found["undecided"] == ["2.21.1"]
+    assert "changed in 2.21.1 or 2.22.0" in found["summary"] and "Skipped 2.21.1" in found["summary"]
+
+
+@pytest.mark.tensorflow
+def test_ends_that_behave_alike_name_no_release(project):
+    project.copy_cases("fold_epsilon")
+    found = bisect(project, "cases/fold_epsilon.py", "2.15.1", "2.22.0")
+    assert (found["last_old"], found["first_new"], found["tried"]) == (None, None, ["2.15.1", "2.22.0"])
+
+
+@pytest.mark.tensorflow
+@pytest.mark.exhaustive
+def test_finds_the_fix_of_argmin_relu_with_few_environments(project):
+    project.copy_cases("argmin_relu")
+    found = bisect(project, "cases/argmin_relu.py", "2.18.1", "2.22.0")
+    assert (found["last_old"], found["first_new"]) == ("2.21.0", "2.22.0")
+    assert len(list((project.folder / LOCKS).iterdir())) == len(found["tried"]) <= 5
+
+
+@pytest.mark.tensorflow
+@pytest.mark.exhaustive
+def test_blames_keras_for_the_hard_sigmoid(project):
+    project.copy_cases("keras_hard_sigmoid")
+    found = bisect(project, "cases/keras_hard_sigmoid.py", "2.15.1", "2.16.1")
+    assert (found["first_new"], found["followed"], found["responsible"]) == ("2.16.1", "values", "keras")
