@@ -35,12 +35,11 @@ def main(args: argparse.Namespace) -> int:
     # A container on a Mac is Linux.
     platform = this_platform().replace("macos", "linux") if options.backend(args) == "docker" else this_platform()
     matrix = subject.planned(args.case, span[0], args.cell, own, platform)
-    modes = subject.modes_of(matrix.cases[0], args.mode)
     pins_python = parse_selector(args.cell).get("python", ["default"]) != ["default"]
     cell_at = functools.partial(subject.at_release, matrix.baseline, pins_python=pins_python)
     with open_lab(matrix, options.backend(args), args.jobs) as lab:
         lab.progress.say(wrapped(f"Bisecting {matrix.cases[0].name} from [{matrix.labels()[matrix.baseline]}].", 80))
-        found = bisect(lab, cell_at, span, modes)
+        found = bisect(lab, cell_at, span, args.mode)
     body = {"format": FORMAT, "case": matrix.cases[0].name, "summary": found.text, **found.data}
     print(json.dumps(body, indent=2) if args.format == "json" else wrapped(found.text, 80))
     return 0

@@ -61,7 +61,8 @@ def main(args: argparse.Namespace) -> int:
         sides = local.sides_of(row, results, matrix)
         with open_lab(matrix, options.backend(args), args.jobs) as lab:
             bench = local.bench_for(lab, row, sides, results, args.results)
-            lab.progress.say(wrapped(f"Explaining {report.title(row)}, in [{report.label(row.cell)}].", _WIDTH))
+            title = f"{report.title(row)}, in [{report.label(row.cell)}]"
+            lab.progress.say(wrapped(f"Explaining {title}, with the case from {args.matrix}.", _WIDTH))
             found = explain(bench, sides, row, report, local.notes_on(lab, sides, results))
     refusal = keeping.keep(found, args.results, results.manifest.arms)
     if args.format == "json":

@@ -102,18 +102,20 @@ class Values:
         return f"[{names[1]} against {names[0]}] {detail}"
 
 
-def to_follow(modes: Sequence[str], old: Arms, new: Arms, limit: float | None) -> Verdict | Values | None:
+def to_follow(
+    modes: Sequence[str], old: Arms, new: Arms, limit: float | None, asked: str | None
+) -> Verdict | Values | None:
     """None if the two ends behave alike. The first mode is the one that the others are held against."""
     for mode in modes[1:] or modes:
         verdict = Verdict(mode, modes[0], old, new, limit)
         if not verdict.alike(old, new):
             return verdict
-    between = {mode: judge_pair(new[mode], old[mode], limit) for mode in modes}
+    between = {mode: judge_pair(new[mode], old[mode], limit) for mode in ([asked] if asked else modes)}
     for mode, outcome in between.items():
         if outcome.verdict == "diverges":
             return Values(mode, old, new, limit)
     if not any(outcome.verdict in AGREEING for outcome in between.values()):
-        outcome = between[modes[0]]
+        outcome = between[asked or modes[0]]
         what = "fails alike at both ends" if outcome.verdict in STOPPED else f"is {outcome.verdict}"
         raise Problem(f"the case {what}, so there is nothing to follow: {outcome.reason or 'two runs of it differ'}")
     return None

@@ -10,6 +10,7 @@ from packaging.version import Version
 from tfmatrix.diagnose import halving
 from tfmatrix.diagnose.behaviour import Arms, Unclear, Values, Verdict, to_follow
 from tfmatrix.diagnose.bench import Answer, Bench, Setup
+from tfmatrix.diagnose.subject import modes_of
 from tfmatrix.environments import releases
 from tfmatrix.environments.requirements import distribution
 from tfmatrix.errors import NotRun, Problem, Unsupported
@@ -118,12 +119,13 @@ def _ends(lab: Lab, cells: Sequence[Cell], modes: Sequence[str]) -> tuple[Bench,
     return bench, old, new
 
 
-def bisect(lab: Lab, cell_at: Callable[[str], Cell], span: tuple[str, str], modes: Sequence[str]) -> Answer:
+def bisect(lab: Lab, cell_at: Callable[[str], Cell], span: tuple[str, str], mode: str | None) -> Answer:
+    modes = modes_of(lab.matrix.cases[0], mode)
     bench, old, new = _ends(lab, [cell_at(version) for version in span], modes)
     tried, skipped, name = {old.version: old, new.version: new}, dict[str, str](), bench.case.name
-    followed = to_follow(modes, old.arms, new.arms, bench.case.limit)
+    followed = to_follow(modes, old.arms, new.arms, bench.case.limit, mode)
     if followed is None:
-        ran = [mode for mode in modes if old.arms[mode].evidence.status == "ok"]
+        ran = [mode] if mode else [each for each in modes if old.arms[each].evidence.status == "ok"]
         text = f"{name} behaves alike in {old.version} and {new.version}: the same verdicts, and values that agree"
         nothing = dict.fromkeys(("last_old", "first_new", "followed", "mode", "responsible"))
         return Answer(f"{text} in {' and '.join(ran)} mode.", {**nothing, "tried": list(tried), "skipped": []})

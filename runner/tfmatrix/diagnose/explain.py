@@ -7,6 +7,7 @@ from typing import Any
 from tfmatrix.diagnose import layers, passes, pinning, rewrites, settings, twin
 from tfmatrix.diagnose.bench import Answer, Bench, Setup, Sides
 from tfmatrix.diagnose.symptom import STOPPED, Symptom, failing
+from tfmatrix.errors import Problem
 from tfmatrix.judge.comparison import describe
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.rows import Row
@@ -73,18 +74,21 @@ def _opening(bench: Bench, sides: Sides, symptom: Symptom, row: Row, report: Rep
         )
     elif symptom.verdict != "identical":
         text += f" {sentences.figures(comparison.measures)}"
-    return Answer(text, {"verdict": row.verdict, "verdict_here": symptom.verdict})
+    faults = sorted(symptom.names) if symptom.verdict == "diverges" else []
+    return Answer(text, {"verdict": row.verdict, "verdict_here": symptom.verdict, "faults": faults})
 
 
 def _answers(bench: Bench, sides: Sides, row: Row, report: Report) -> Iterator[Answer]:
     outcome = bench.judge(sides)
+    if outcome.verdict in ("incomparable", "unsupported"):
+        raise Problem(f"the row is {outcome.verdict} when it is run again here: {outcome.reason}")
     accepted = failing(outcome) - {finding.name for finding in row.comparison.failing}
     symptom = Symptom.of(outcome, accepted if row.comparison.accepted_by else ())
     yield _opening(bench, sides, symptom, row, report)
     if row.verdict in FAILING and symptom.verdict not in FAILING:
         yield Answer("The failure does not show on this machine, so no experiment here can explain it.")
         return
-    if symptom.verdict not in (*STOPPED, "unstable", "diverges", "amplified", "round-off"):
+    if symptom.verdict == "identical":
         yield Answer("There is no difference to explain.")
         return
     experiments: list[Callable[[], Iterable[Answer]]] = [lambda: _switches(bench, sides, symptom, row)]
@@ -103,13 +107,13 @@ def _answers(bench: Bench, sides: Sides, row: Row, report: Report) -> Iterator[A
 
 def explain(bench: Bench, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
     answers = list(_answers(bench, sides, row, report))
-    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None, "faults": []}
+    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None}
     for answer in answers:  # a later switch is the narrower one
         findings |= answer.data
     findings |= {"explained": any(answer.explains for answer in answers), "notes": notes}
     parts = [answer.text for answer in answers]
-    if faults := findings["faults"]:
-        parts.insert(1, f"There is a fault in {sentences.listed(faults)}.")
+    if findings["faults"] and findings["verdict_here"] != "diverges":  # the table missed it, so it must not be buried
+        parts.insert(1, f"There is a fault in {sentences.listed(findings['faults'])}.")
     if workaround := findings["workaround"]:
         goal = "work around it" if findings["verdict_here"] in FAILING else "bring the two sides together"
         parts.append(f"To {goal}: {', '.join(f'`{line}`' for line in workaround.splitlines())}.")

@@ -43,14 +43,16 @@ def _effect(symptom: Symptom, outcome: Outcome, control: Outcome) -> str:
     if symptom.verdict in AGREEING:
         names = symptom.names - failing(control)
         before, after, least = (ratio(size(each, names)) for each in (symptom.outcome, outcome, control))
-        return f"brings the difference from {before} down to {after} (with no Grappler at all: {least})"
+        rest = f", though {listed(sorted(failing(control)))} then diverges" if failing(control) else ""
+        return f"brings the difference from {before} down to {after} (with no Grappler at all: {least}{rest})"
     if left := symptom.names & failing(outcome):
         return f"ends the {symptom.noun} in {listed(sorted(symptom.names - left))}, but not in {listed(sorted(left))}"
     return f"ends the {symptom.noun} ({symptom.left_in(outcome)})"
 
 
 def find(bench: Bench, sides: Sides, symptom: Symptom) -> Answer:
-    if not {sides.ours.mode, sides.theirs.mode} & set(WITH_GRAPPLER):
+    # Among so many tries, an unstable arm would repeat itself once by luck.
+    if symptom.verdict == "unstable" or not {sides.ours.mode, sides.theirs.mode} & set(WITH_GRAPPLER):
         return Answer()
     control = bench.judge(sides.each(_without_grappler))
     data = {"no_grappler": {"verdict": control.verdict, "difference": number(size(control, symptom.names))}}

@@ -114,22 +114,23 @@ def _not_compiled(setup: Setup) -> Setup:
 
 
 def _remedies(
-    sides: Sides, in_effect: Mapping[str, Any]
+    sides: Sides, in_effect: Mapping[str, Any], races: bool
 ) -> Iterator[tuple[str, list[str], str, Callable[[Setup], Setup]]]:
     """Each in words, as axes, as code, and as a change to an arm."""
     if "xla" in (sides.ours.mode, sides.theirs.mode):
         yield "a graph without XLA", [], "tf.function(step, jit_compile=False)", _not_compiled
     onednn = {"onednn": not in_effect["onednn"]} if isinstance(in_effect.get("onednn"), bool) else {}
-    for changes in (onednn, {"threads": 1}, {"threads": 1, "inter_threads": 1}, {"determinism": True}):
+    serial = {"threads": 1, "inter_threads": 1} if races else {"threads": 1}
+    for changes in (onednn, serial, {"determinism": True}):
         if any(in_effect.get(axis) != value for axis, value in changes.items()):
-            text = " with ".join(words(*change) for change in changes.items())
+            text = " and ".join(words(*change) for change in changes.items())
             code = "\n".join(code_for(*change) for change in changes.items())
             yield text, list(changes), code, functools.partial(_with, changes)
 
 
 def within_cell(bench: Bench, sides: Sides, symptom: Symptom, in_effect: Mapping[str, Any]) -> Answer:
     tried = []
-    for text, axes, code, change in _remedies(sides, in_effect):
+    for text, axes, code, change in _remedies(sides, in_effect, symptom.verdict == "unstable"):
         try:
             with bench.lab.progress.doing(f"trying {text}"):
                 outcome = bench.judge(sides.each(change))
