@@ -58,8 +58,8 @@ def _inside(bench: Bench, sides: Sides, symptom: Symptom, has_layers: bool) -> I
         yield layers.describe(differences, sparing)
     elif has_layers:
         yield Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
-    if survives and symptom.verdict == "amplified":
-        yield pinning.find(bench, sides, symptom, ours["decisions"], theirs["decisions"])
+    if symptom.verdict == "amplified":  # even if looking ended the noise, a fault behind it would show
+        yield pinning.find(bench, sides, symptom, ours["decisions"], theirs["decisions"], survives)
 
 
 def _opening(bench: Bench, sides: Sides, symptom: Symptom, row: Row, report: Report) -> Answer:

@@ -69,24 +69,25 @@ def conclude(symptom: Symptom, pinned: Outcome, before: float, any_flipped: bool
         parts.append(f"What is left shows no fault, though one under {ratio(visible)} could hide in it.")
         parts.append("So this is round-off, magnified by the flips." if falls else "Flips do not account for it.")
     else:
-        parts.append("Pinning them shows nothing: its extra ops alone end the difference, as when they stop a fusion.")
+        parts.append("Pinning shows nothing: its extra ops alone end the difference, as when they stop a fusion.")
     figures = {"before": number(before), "after": number(after), "smallest_visible_fault": visible}
     data = {"pinned": {"verdict": pinned.verdict, **figures} if survives else None, "faults": faults}
     return Answer(" ".join(parts), data, explains=falls or bool(faults))
 
 
-def find(bench: Bench, sides: Sides, symptom: Symptom, ours: Sites, theirs: Sites) -> Answer:
+def find(bench: Bench, sides: Sides, symptom: Symptom, ours: Sites, theirs: Sites, survives: bool) -> Answer:
+    """`survives` says that the difference was still there when the decisions were read, so that their count holds."""
     flips = count_flips(ours, theirs)
     if not flips:
         return Answer("There is no ReLU or max-pool decision within reach to pin.")
-    counts = _counts(flips)
+    counts = _counts(flips) if survives else Answer()
     pins = bench.lab.cache.put_blob(json.dumps({each.site: theirs[each.site] for each in flips}).encode())
     with bench.lab.progress.doing("pinning the ReLU and max-pool decisions"):
         a, b = bench.run_all([sides.ours, sides.theirs], "pin", blobs=[pins], names=sorted(symptom.names))
     pinned, extras = judge_pair(a, b), (a.evidence.extra, b.evidence.extra)
     if not pinned.findings or pinned.verdict == "unstable" or any(extra["unpinned"] for extra in extras):
         reason = pinned.reason or "the step does not do the same on every run"
-        return Answer(sentence(f"{counts.text} They could not be pinned: {reason}"), counts.data)
+        return Answer(sentence(f"{counts.text} The decisions could not be pinned: {reason}".strip()), counts.data)
     before = _free_difference(extras[0]["free"], extras[1]["free"], symptom.names - failing(pinned))
     answer = conclude(symptom, pinned, before, any(each.flipped for each in flips))
-    return Answer(f"{counts.text} {answer.text}", counts.data | answer.data, answer.explains)
+    return Answer(f"{counts.text} {answer.text}".strip(), counts.data | answer.data, answer.explains)

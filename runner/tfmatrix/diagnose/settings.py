@@ -118,7 +118,7 @@ def _remedies(
 ) -> Iterator[tuple[str, list[str], str, Callable[[Setup], Setup]]]:
     """Each in words, as axes, as code, and as a change to an arm."""
     if "xla" in (sides.ours.mode, sides.theirs.mode):
-        yield "a graph without XLA", [], "tf.function(step, jit_compile=False)", _not_compiled
+        yield "XLA off", [], "tf.function(step, jit_compile=False)", _not_compiled
     onednn = {"onednn": not in_effect["onednn"]} if isinstance(in_effect.get("onednn"), bool) else {}
     serial = {"threads": 1, "inter_threads": 1} if races else {"threads": 1}
     for changes in (onednn, serial, {"determinism": True}):

@@ -20,9 +20,10 @@ def _of_functions(trial: Trial) -> list[Any]:
     with contextlib.suppress(tf.errors.OpError):  # a rewrite that raises is the very one to show
         trial.run(0)
     # Graphs are handed over only after a call that succeeds.
-    tf.function(lambda x: x, autograph=False)(tf.constant(0))
+    tf.function(lambda tfmatrix_flush: tfmatrix_flush, autograph=False)(tf.constant(0))
     metadata = context.export_run_metadata()
-    return [graph for function in metadata.function_graphs for graph in function.partition_graphs]
+    graphs = [graph for function in metadata.function_graphs for graph in function.partition_graphs]
+    return [graph for graph in graphs if all(node.name != "tfmatrix_flush" for node in graph.node)]
 
 
 def _of_session(trial: Trial, session: Any) -> list[Any]:
