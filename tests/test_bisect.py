@@ -147,3 +147,15 @@ def test_blames_keras_for_the_hard_sigmoid(project):
     project.copy_cases("keras_hard_sigmoid")
     found = bisect(project, "cases/keras_hard_sigmoid.py", "2.15.1", "2.16.1")
     assert (found["first_new"], found["followed"], found["responsible"]) == ("2.16.1", "values", "keras")
+
+
+@pytest.mark.tensorflow
+@pytest.mark.exhaustive
+def test_tells_two_releases_of_keras_3_from_tensorflow(project):
+    project.case(
+        "by_keras",
+        BY_VERSION.replace('tf.__version__.startswith("2.22")', '__import__("keras").__version__ == "3.15.1"'),
+    )
+    use_shipped_2_21(project)
+    found = bisect(project, "cases/by_keras.py", "2.21.0", "2.22.0", "--mode", "eager")
+    assert found["responsible"] == "keras" and "2.22.0 with Keras 3.15.1 behaves like 2.21.0" in found["summary"]

@@ -204,6 +204,16 @@ def test_keras_2_is_looked_into_too(project):
 
 
 @pytest.mark.exhaustive
+def test_a_difference_between_versions_is_traced_to_its_layer(project):
+    project.case("changed", WRONG_LAYER.replace('Odd(name="odd")', 'dense(8, "hard_sigmoid", name="odd")'))
+    project.matrix(f"[{BASELINE}, {OLD}]", top='modes = ["eager"]', axes="[[cell]]\ntensorflow = '2.15.1'\nthreads = 1")
+    project.run(status=1)
+    found = explain(project, "changed", "--cell", "threads=1")
+    assert found["settings"] == ["tensorflow"] and "tfmatrix bisect" in found["summary"]
+    assert "odd" in (found["first_layer"], found["jump_layer"])
+
+
+@pytest.mark.exhaustive
 def test_resnet50_is_round_off_from_arithmetic_optimization(project):
     project.matrix(BASELINE, '["resnet50"]', axes="onednn = true")
     project.run()
