@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from tfmatrix.backends.docker.containers import owner_label
 from tfmatrix.environments.locks import obtain
 from tfmatrix.plan.matrix import load
 from tfmatrix.progress import Progress
@@ -110,6 +111,9 @@ class Project:
         """Variables under which `python -S` has the packages of the baseline cell, once that is built."""
         lock = obtain(load(self.folder / "matrix.toml").baseline.environment, self.folder, Progress())
         return {"PYTHONPATH": str(self.cache.root / "environments" / lock.digest[:24] / "site-packages")}
+
+    def containers(self):
+        return docker("ps", "-aq", "--filter", f"label=tfmatrix.cache={owner_label(self.cache)}").split()
 
     def start(self, *words, env=None, prefix=()):
         command = [*prefix, sys.executable, "-m", "tfmatrix", *map(str, words)]

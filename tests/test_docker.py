@@ -25,10 +25,6 @@ def step():
 """
 
 
-def containers():
-    return docker("ps", "-aq", "--filter", "label=tfmatrix.run").split()
-
-
 def is_waiting():
     return subprocess.run(["pgrep", "-f", "^sleep 543.21"], capture_output=True).stdout
 
@@ -51,7 +47,7 @@ def test_a_real_fault_in_docker_and_the_same_verdicts_with_no_engine(project, ba
     assert [cell["recorded"]["warnings"] for cell in cells] == [[], [], []]
     for image in docker("images", "-q", IMAGE_PREFIX).split():
         assert "hunter2" not in docker("history", "--no-trunc", image) + docker("inspect", image)
-    assert containers() == []
+    assert project.containers() == []
 
     without = project.run(status=1, env={**AUTO, "DOCKER_HOST": f"unix://{project.folder}/none.sock"})
     assert project.last.stderr.count("Using virtual environments, since no Docker engine answers") == 1
@@ -65,10 +61,10 @@ def test_a_killed_container_costs_only_the_arm_that_ran_in_it(project, base_imag
     project.matrix()
     process = project.start("run", "--backend", "docker", "--jobs", 1)
     wait_for(is_waiting, 300)
-    docker("kill", *containers())
+    docker("kill", *project.containers())
     process.communicate()
     assert [(row["case"], row["mode"]) for row in project.rows() if row["fails"]] == [("a_waits", "graph")]
-    assert project.rows().one("a_waits", "graph")["verdict"] == "not-run" and containers() == []
+    assert project.rows().one("a_waits", "graph")["verdict"] == "not-run" and project.containers() == []
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -77,9 +73,10 @@ def test_no_container_outlives_a_run(project, base_image, how):
     project.matrix()
     process = project.start("run", "--backend", "docker")
     wait_for(is_waiting, 300)
+    assert project.containers()
     process.send_signal(how)
     process.communicate()
-    wait_for(lambda: not containers(), 0 if how == signal.SIGINT else 30)
+    wait_for(lambda: not project.containers(), 0 if how == signal.SIGINT else 30)
     assert process.returncode == (130 if how == signal.SIGINT else -9) and not is_waiting()
 
 

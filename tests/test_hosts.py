@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import servers
-from support import docker, wait_for
+from support import wait_for
 from tfmatrix.worker.machine import from_sysctl
 
 pytestmark = pytest.mark.tensorflow
@@ -71,7 +71,7 @@ def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project
     assert project.rows().one(mode="graph", against="mode", host="far")["verdict"] == "not-run"
     project.rows().where(host="local").assert_agree()
     project.run(env=variables).assert_agree()
-    assert not docker("ps", "-aq", "--filter", "label=tfmatrix.run")
+    assert project.containers() == []
 
 
 def test_a_context_by_name_and_one_that_does_not_exist(project, lab, base_image):

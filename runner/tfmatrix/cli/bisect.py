@@ -26,15 +26,12 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.report.table import wrapped
     from tfmatrix.run.lab import open_lab
     from tfmatrix.store.documents import FORMAT
-    from tfmatrix.worker.machine import this_platform
 
     span = subject.checked_version(args.old, "--old"), subject.checked_version(args.new, "--new")
     if not args.matrix and Path("matrix.toml").exists():
         args.matrix = Path("matrix.toml")
     own = options.matrix(args) if args.matrix else None
-    # A container on a Mac is Linux.
-    platform = this_platform().replace("macos", "linux") if options.backend(args) == "docker" else this_platform()
-    matrix = subject.planned(args.case, span[0], args.cell, own, platform)
+    matrix = subject.planned(args.case, span[0], args.cell, own, options.default_platform(args))
     pins_python = parse_selector(args.cell).get("python", ["default"]) != ["default"]
     cell_at = functools.partial(subject.at_release, matrix.baseline, pins_python=pins_python)
     with open_lab(matrix, options.backend(args), args.jobs) as lab:

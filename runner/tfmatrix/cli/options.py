@@ -67,8 +67,7 @@ def backend(args: argparse.Namespace) -> str:
     return name
 
 
-def matrix(args: argparse.Namespace) -> "Matrix":
-    from tfmatrix.plan.matrix import load
+def default_platform(args: argparse.Namespace) -> str:
     from tfmatrix.plan.schema import PLATFORMS
     from tfmatrix.worker.machine import this_platform
 
@@ -76,8 +75,14 @@ def matrix(args: argparse.Namespace) -> "Matrix":
     if platform not in PLATFORMS:
         raise Problem(f"the platform {platform} is not supported; {nearest(platform, PLATFORMS)}")
     if sys.platform == "darwin" and backend(args) == "docker":  # a container on a Mac is Linux
-        platform = platform.replace("macos", "linux")
-    planned = load(args.matrix, platform)
+        return platform.replace("macos", "linux")
+    return platform
+
+
+def matrix(args: argparse.Namespace) -> "Matrix":
+    from tfmatrix.plan.matrix import load
+
+    planned = load(args.matrix, default_platform(args))
     if getattr(args, "here", False):
         return dataclasses.replace(planned, config=planned.config.model_copy(update={"hosts": {}}))
     return planned

@@ -35,7 +35,7 @@ def _inputs(trial: Trial) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _dtypes_used() -> Iterator[set[str]]:
+def dtypes_used() -> Iterator[set[str]]:
     """The dtypes that ops produce within the block, run or traced."""
     seen: set[str] = set()
     try:
@@ -105,7 +105,7 @@ def _fixture(trial: Trial) -> Json:
 
 
 def _measure(trial: Trial) -> Json:
-    with _dtypes_used() as dtypes:
+    with dtypes_used() as dtypes:
         plain, changed = _everything(trial, 0, 1)
     dtypes |= {value.dtype.name for value in (*plain.values(), *trial.inputs.values()) if value is not None}
     sixteen_bit = bool((dtypes | getattr(trial.model, "tfmatrix_dtypes", set())) & {"float16", "bfloat16"})

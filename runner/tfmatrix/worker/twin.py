@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from .case import Case
-from .freeze import _dtypes_used
+from .freeze import dtypes_used
 from .inside import one_run, sketched
 from .job import Job, Unsupported
 from .scheme import Array
@@ -49,7 +49,7 @@ def run(job: Job) -> Json:
     trial.build()
     trial.state.frozen = _widened(trial.state.frozen or {})
     trial.state.take_stock(trial.inventory, trial.runner.read)
-    with _dtypes_used() as dtypes:
+    with dtypes_used() as dtypes:
         values = one_run(trial)
     if trial.state.unmatched():
         raise Unsupported(f"the variable {min(trial.state.unmatched())} does not follow Keras's floatx")

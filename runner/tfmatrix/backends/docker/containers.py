@@ -16,13 +16,13 @@ from tfmatrix.worker import wire
 SCRATCH = "/scratch"
 
 
-def _owner(cache: Cache) -> str:
+def owner_label(cache: Cache) -> str:
     return digests.of_data(socket.gethostname(), str(cache.root))[:16]
 
 
 def remove_leftovers(engine: Engine, cache: Cache) -> None:
     """Containers end with their stdin, so this finds only those of a run that was killed as it made them."""
-    for container in engine.api.containers(all=True, filters={"label": f"{LABEL}.cache={_owner(cache)}"}):
+    for container in engine.api.containers(all=True, filters={"label": f"{LABEL}.cache={owner_label(cache)}"}):
         run = container["Labels"].get(f"{LABEL}.run", "")
         if run.isalnum() and not cache.is_running(run):
             with contextlib.suppress(NotRun), failing_as("remove"):
@@ -44,7 +44,7 @@ class ContainerChannel:
                 stdin_open=True,
                 user="0",
                 volumes=[SCRATCH],  # faster than the image's own file system
-                labels={f"{LABEL}.cache": _owner(cache), f"{LABEL}.run": cache.run_id},
+                labels={f"{LABEL}.cache": owner_label(cache), f"{LABEL}.run": cache.run_id},
                 host_config=host,
                 use_config_proxy=False,
             )["Id"]
