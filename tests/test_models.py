@@ -139,6 +139,7 @@ def test_variables_that_cannot_be_matched_are_named(rows):
 
 @pytest.mark.exhaustive
 def test_models_agree_across_versions_onednn_and_threads(project):
-    write_cases(project)
+    for name, body in MODELS.items():
+        project.case(name, START + body + GRADIENTS)
     project.matrix(f"[{BASELINE}, {OLD}, {NEW}]", axes="onednn = [true, false]\nthreads = [1, 2]")
     project.run().assert_agree()
