@@ -1,6 +1,7 @@
 """The `tfmatrix` command. A command's module is imported only when it is used, which keeps --help quick."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -103,6 +104,7 @@ def _on_stop_signals(handler: Callable[..., None]) -> None:
 
 def main() -> int:
     _on_stop_signals(_interrupt)
+    gc.set_threshold(50_000)  # evidence is many small objects with no cycles
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
