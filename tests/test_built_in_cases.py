@@ -35,6 +35,21 @@ def test_the_other_four(project):
     assert {row["against"] for row in rows.where("softmax-backprop")} >= {"reference", "same"}
 
 
+def test_on_a_long_run_the_traced_mode_follows_the_last_bit_change(project):
+    project.case(
+        "chaos",
+        """
+        STEPS = 1001
+        x = tf.Variable([0.3, 0.7])
+        def step():
+            x.assign(3.9 * x * (1 - x) if tf.executing_eagerly() else 3.9 * (x - x * x))
+        """,
+    )
+    project.matrix()
+    row = project.run().one(against="mode")
+    assert "moves graph by" in row["detail"] and min(row["drift"]["between"][-1], row["drift"]["last_bit"][-1]) > 1e-4
+
+
 @pytest.mark.exhaustive
 def test_the_default_matrix(project):
     shutil.copy(ROOT / "matrix.toml", project.folder)

@@ -15,7 +15,8 @@ class Curves:
     steps: list[int]
     between: list[float | None]
     last_bit: list[float | None]
-    scalars: dict[str, tuple[float | None, float | None, float | None]]  # at the end: this arm, the other, it nudged
+    scalars: dict[str, tuple[float | None, float | None, float | None]]  # at the end: this arm, the other, the nudged
+    nudged_side: int = 1  # the side that made the last-bit change
 
 
 def _distance(a: Loaded, first: DriftPoint, b: Loaded, other: DriftPoint) -> float | None:
@@ -30,10 +31,14 @@ def curves(a: Loaded, b: Loaded) -> Curves | None:
     ours, theirs = a.evidence.drift, b.evidence.drift
     if not ours or not theirs or ours.steps != theirs.steps:
         return None
-    ends = (ours.plain[-1].scalars, theirs.plain[-1].scalars, theirs.nudged[-1].scalars)
+    side, arm, drift = (1, b, theirs) if theirs.nudged else (0, a, ours)
+    if not drift.nudged:
+        return None
+    ends = (ours.plain[-1].scalars, theirs.plain[-1].scalars, drift.nudged[-1].scalars)
     return Curves(
         ours.steps,
         [_distance(a, x, b, y) for x, y in zip(ours.plain, theirs.plain, strict=False)],
-        [_distance(b, x, b, y) for x, y in zip(theirs.nudged, theirs.plain, strict=False)],
+        [_distance(arm, x, arm, y) for x, y in zip(drift.nudged, drift.plain, strict=False)],
         {name: (value, ends[1].get(name), ends[2].get(name)) for name, value in ends[0].items()},
+        side,
     )

@@ -89,7 +89,7 @@ def _drift(curves: Curves, ours: str, theirs: str) -> str:
     between, last_bit = curves.between[-1], curves.last_bit[-1]
     text = (
         f"After {counted(curves.steps[-1], 'step')} the two are {ratio(between)} apart, "
-        f"and a change in the last bit of the start moves {theirs} by {ratio(last_bit)}"
+        f"and a change in the last bit of the start moves {(ours, theirs)[curves.nudged_side]} by {ratio(last_bit)}"
     )
     for name, values in list(curves.scalars.items())[:1]:
         own, other, nudged = ("not finite" if value is None else f"{value:.3g}" for value in values)

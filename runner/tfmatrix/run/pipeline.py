@@ -64,10 +64,11 @@ class Run:
         self.probes: dict[Cell, Evidence] = {}
         self.interrupted = False
 
+    def _source(self, case: CaseRecord) -> bytes:
+        return self.lab.cache.blob(case.files[case.entry]) if case.kind == "case" else b""
+
     def _modes(self, case: CaseRecord) -> list[str]:
-        has_reference = case.kind == "case" and _MAY_DEFINE_REFERENCE.search(
-            self.lab.cache.blob(case.files[case.entry])
-        )
+        has_reference = _MAY_DEFINE_REFERENCE.search(self._source(case))
         return [*case.modes, *([REFERENCE] if has_reference else [])]
 
     def _arm(self, cell: Cell, case: CaseRecord, mode: str) -> str:
@@ -84,9 +85,11 @@ class Run:
         if fixture is None:
             lab.machine(cell)  # raises the reason, if it lies with the cell
             return self.fixtures.failures[case.name, cell.id]
-        return lab.evidence(
-            cell, lab.request(cell, "reference" if mode == REFERENCE else "arm", case, fixture, mode=mode)
-        )
+        # Only for a case with STEPS, so that adding a mode reruns no other case's eager arm.
+        repeats = "steps" in case.options or b"STEPS" in self._source(case)
+        more = {"has_traced_twin": True} if mode == "eager" and case.modes[1:] and repeats else {}
+        task = "reference" if mode == REFERENCE else "arm"
+        return lab.evidence(cell, lab.request(cell, task, case, fixture, mode=mode, **more))
 
     def _job(self, job: tuple[Cell, CaseRecord | None, str]) -> None:
         cell, case, mode = job

@@ -12,6 +12,8 @@ from .trial import Trial
 from .wire import Json
 
 _POINTS = 16
+# Eager steps are tens of times slower, so on a long run the last-bit change is left to a traced mode.
+_MOST_EAGER_STEPS = 1000
 
 
 def _checkpoints(steps: int) -> list[int]:
@@ -36,4 +38,6 @@ def _path(trial: Trial, recorder: Recorder, number: int, checkpoints: list[int])
 
 def follow(trial: Trial, recorder: Recorder) -> Json:
     steps = _checkpoints(trial.case.steps)
-    return {"steps": steps, "plain": _path(trial, recorder, 0, steps), "nudged": _path(trial, recorder, 1, steps)}
+    spared = trial.job.request.get("has_traced_twin") and trial.case.steps > _MOST_EAGER_STEPS
+    plain = _path(trial, recorder, 0, steps)
+    return {"steps": steps, "plain": plain, "nudged": [] if spared else _path(trial, recorder, 1, steps)}

@@ -10,7 +10,7 @@ from tfmatrix.judge.sides import Side
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.report import sentences
 from tfmatrix.report.model import Paragraph, Report
-from tfmatrix.report.sentences import counted, listed, ratio, sentence
+from tfmatrix.report.sentences import both, counted, listed, ratio, sentence
 from tfmatrix.store.documents import CellRecord
 
 _NAMES = ("the new side", "the old side")
@@ -112,7 +112,7 @@ class Upgrade:
         found = []
         for group in groups.values():
             first = max(group, key=lambda row: row.comparison and row.comparison.measures.difference or 0)
-            modes = " and ".join(dict.fromkeys(row.mode for row in group))
+            modes = both(list(dict.fromkeys(row.mode for row in group)))
             pairs = list(dict.fromkeys(f"[{self.cells(row.old.cell, row.new.cell)}]" for row in group))
             where = "" if len(self.changes.pairs) == 1 else f", in {listed(pairs)}"
             text = self.detail(first)
