@@ -18,7 +18,7 @@ FORMAT_1 = ROOT / "tests/data/format-1.zip"
 
 @pytest.fixture
 def results(project):
-    shutil.unpack_archive(FORMAT_1, project.folder / "results")
+    shutil.unpack_archive(FORMAT_1, project.folder)
     return project.folder / "results"
 
 
