@@ -32,6 +32,7 @@ def _record_runs(trial: Trial, recorder: Recorder) -> tuple[list[int], list[set[
         recorder.add({**returned, **{f"variables/{n}": comparable(v) for n, v in now.items() if n in changed}})
         done.append(number)
         recorded.append(changed)
+        del returned, now  # or the next run would need room for two sets of each
     return done, recorded
 
 

@@ -55,6 +55,7 @@ class Trial:
             self.case = adapt(load_case(job))
         self.inputs = {name: arrays.load(job, stored) for name, stored in fixture.get("inputs", {}).items()}
         self.units: int = fixture.get("nudge", 1)
+        self.before: dict[str, Array] = {}
         self.settled = False
         self.random_kinds: set[str] = set()
 
@@ -115,6 +116,7 @@ class Trial:
 
     def begin(self, number: int, units: int) -> dict[str, Array]:
         """Put every variable back to its start under a nudge. Returns the inputs under the same nudge."""
+        self.before.clear()  # first, so that the new values take the old ones' memory
         self.before = self.state.nudged(number, units)
         self.runner.write(self.state.assignments(self.before))
         if self.case.reseed:
