@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from tfmatrix import digests
 from tfmatrix.judge.rule import ABSOLUTE, RELATIVE, mismatch
 from tfmatrix.store.documents import Damaged, Elementwise, Figures, Summary, is_whole, size_of
 from tfmatrix.store.results import Loaded
+from tfmatrix.worker.machine import cores
 
 _BLOCK = 1 << 15
+_MOST_THREADS, _VALUES_AT_ONCE = 4, 1 << 24
 _SCORES = re.compile(r"logit|score|prob|pred|class|softmax|^output", re.I)
 _STORED_AS = {"complex64": "float32", "complex128": "float64", "float16": "float32", "bfloat16": "float32"}
 
@@ -97,13 +100,26 @@ def figures_key(a: Loaded, b: Loaded, against: str) -> str:
 
 
 def figures(a: Loaded, b: Loaded, pairs: dict[str, tuple[Summary, Summary]], stored: Figures | None) -> Figures:
-    """For each pair of runs that differ and have one shape. Only two full tensors are in memory at a time."""
-    found = dict(stored.tensors) if stored else {}
-    for name, (first, other) in pairs.items():
-        alike = not mismatch(first.model_copy(update={"places": other.places}), other, any_dtype=True)
-        if name not in found and first.digest != other.digest and alike and size_of(first):
-            x, y = full_values(_holder(name, first, a, b), first), full_values(_holder(name, other, b, a), other)
-            if x is not None and y is not None:
-                with np.errstate(all="ignore"):
-                    found[name] = compare(name, x, y, first, other)
-    return Figures(tensors=found)
+    """For each pair of runs that differ and have one shape. A thread has only two full tensors in memory at a time."""
+
+    def is_wanted(first: Summary, other: Summary) -> bool:
+        if first.digest == other.digest or not size_of(first):
+            return False
+        return not mismatch(first.model_copy(update={"places": other.places}), other, any_dtype=True)
+
+    def figure(name: str) -> Elementwise | None:
+        first, other = pairs[name]
+        x, y = full_values(_holder(name, first, a, b), first), full_values(_holder(name, other, b, a), other)
+        with np.errstate(all="ignore"):
+            return None if x is None or y is None else compare(name, x, y, first, other)
+
+    known = stored.tensors if stored else {}
+    names = [name for name, runs in pairs.items() if name not in known and is_wanted(*runs)]
+    sizes = [size_of(pairs[name][0]) for name in names]
+    threads = min(cores(), _MOST_THREADS, _VALUES_AT_ONCE // max(sizes)) if sum(sizes) > _BLOCK * 32 else 1
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            found = list(pool.map(figure, names))
+    else:
+        found = [figure(name) for name in names]
+    return Figures(tensors=known | {name: one for name, one in zip(names, found, strict=True) if one})
