@@ -105,10 +105,12 @@ def _on_stop_signals(handler: Callable[..., None]) -> None:
 def main() -> int:
     _on_stop_signals(_interrupt)
     gc.set_threshold(50_000)  # evidence is many small objects with no cycles
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's pool would spin for nothing; no arm inherits this
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     if status in (CANNOT, INTERRUPTED) and threading.active_count() > 1:
         sys.stdout.flush()
         os._exit(status)  # a thread may still be waiting for a build that nobody needs any more
+    gc.freeze()  # spares the exit a last walk over all the evidence
     return status

@@ -54,10 +54,10 @@ def _eps(dtype: str) -> float:
 
 def norms(rows: Floats) -> Floats:
     """L2 norms along the last axis, which neither overflow nor underflow."""
-    largest = float(np.abs(rows).max(initial=0))
-    unit = largest if largest > 1e100 or 0 < largest < 1e-100 else 1.0
-    scaled = rows if unit == 1 else rows / unit
-    return np.sqrt(np.einsum("...i,...i->...", scaled, scaled)) * unit
+    squares = np.einsum("...i,...i->...", rows, rows)
+    if 1e-200 < squares.max(initial=0) < 1e200 or not (unit := np.abs(rows).max(initial=0)) > 0:
+        return np.sqrt(squares)
+    return np.sqrt(np.einsum("...i,...i->...", rows / unit, rows / unit)) * unit
 
 
 def _kind(run: Summary) -> str:

@@ -137,8 +137,9 @@ class Lab:
         except NotRun as failure:
             self._once(("no worker", key), failure.__str__)
             raise
-        self._machines[cell.environment, cell.host] = machine
+        # The gate comes first: another thread looks for it as soon as the machine is known.
         self._gates.setdefault(cell.host, Gate(self.jobs or machine["cores"], int(0.8 * machine["free_memory"])))
+        self._machines[cell.environment, cell.host] = machine
 
     def known_machine(self, cell: Cell) -> Json | None:
         return self._machines.get((cell.environment, cell.host))

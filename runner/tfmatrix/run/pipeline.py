@@ -41,7 +41,14 @@ def _by_host(cells: Sequence[Cell]) -> list[list[Cell]]:
 
 
 def _build_ahead(lab: Lab, cells: Sequence[Cell]) -> None:
-    """Builds mostly wait for the network and the disk, so they go on while the first cell works."""
+    """Builds mostly wait for the network and the disk, so they go on while the first cell works.
+
+    The first cell's worker starts now too, while the stored fixtures are checked.
+    """
+
+    def start(cell: Cell) -> None:
+        with contextlib.suppress(Exception):
+            lab.machine(cell)
 
     def build(of_one_host: list[Cell]) -> None:
         for cell in of_one_host:
@@ -49,6 +56,7 @@ def _build_ahead(lab: Lab, cells: Sequence[Cell]) -> None:
                 if not lab.closed:
                     lab.runtime(cell)
 
+    threading.Thread(target=start, args=(cells[0],), daemon=True).start()
     for of_one_host in _by_host(cells):
         later = [cell for cell in of_one_host if cell.environment != cells[0].environment or cell.host != cells[0].host]
         threading.Thread(target=build, args=(later,), daemon=True).start()

@@ -100,7 +100,7 @@ class Summary(Record):
 
 class Tensor(Record):
     runs: list[Summary] = Field(min_length=2)  # the fixture, the fixture again, then the nudges
-    start: list[Summary] = []  # for a variable: stands in for an arm that left it unchanged
+    start: list[Summary] = Field(default_factory=list)  # for a variable: stands in for an arm that left it unchanged
 
 
 class DriftPoint(Record):

@@ -1,11 +1,12 @@
 """Files named by the SHA-256 of their content. The cache and a results folder are both shelves."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from tfmatrix import digests, disk
 from tfmatrix.store.documents import Damaged, Document, Evidence, Figures, Fixture
@@ -57,7 +58,7 @@ class Shelf:
 
     def get(self, kind: type[D], digest: str) -> D:
         path = self.document_path(kind, digest)
-        return kind.decode(self._read(path, digest), str(path))
+        return cast(D, _decoded(kind, self._read(path, digest), str(path)))
 
     def put(self, document: Document) -> str:
         data = document.encode()
@@ -88,6 +89,12 @@ class Shelf:
                 except OSError:
                     shutil.copy2(path, partial)
         return target
+
+
+@functools.lru_cache(32)
+def _decoded(kind: type[Document], data: bytes, path: str) -> Document:
+    """A run opens each evidence three times: to reuse, to judge and to publish it."""
+    return kind.decode(data, path)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
