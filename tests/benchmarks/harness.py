@@ -19,13 +19,15 @@ def project():
     with tempfile.TemporaryDirectory() as folder:
         made = Project(Path(folder), Cache().root)
         del made.env["TFMATRIX_IMAGE_PREFIX"]
+        made.env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed tfmatrix has its bytecode
         yield made
 
 
-def timed(work, *args, **options):
-    began = time.perf_counter()
-    work(*args, **options)
-    return time.perf_counter() - began
+def timed(work):
+    """Seconds on the clock, and CPU seconds of this process and the descendants that it waits for."""
+    began, used = time.perf_counter(), sum(os.times()[:4])
+    work()
+    return time.perf_counter() - began, sum(os.times()[:4]) - used
 
 
 def peak_megabytes(process):

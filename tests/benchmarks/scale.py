@@ -1,4 +1,7 @@
-"""Time and memory at a tenth of the work and at all of it: cells, cases and weights."""
+"""Time and memory at a tenth of the work and at all of it: cells, cases and weights.
+
+Usage: scale.py [cells] [cases] [weights]
+"""
 
 import os
 import subprocess
@@ -62,6 +65,7 @@ def measure(prepare, times):
 
 
 if __name__ == "__main__":
-    rows = [measure(prepare, times) for prepare in (cells, cases, weights) for times in (1, 10)]
+    jobs = {job.__name__: job for job in (cells, cases, weights)}
+    rows = [measure(jobs[name], times) for name in sys.argv[1:] or jobs for times in (1, 10)]
     print(tabulate(rows, ["work", "seconds", "controller MB", "largest arm MB"], floatfmt=".0f"))
     print(harness.machine())

@@ -3,6 +3,7 @@
 Usage: speed.py [ROUNDS]. Each round times every job once, in turn; the figures are medians of the rounds' ratios.
 """
 
+import collections
 import statistics
 import subprocess
 import sys
@@ -12,10 +13,19 @@ import harness
 import numpy as np
 from tabulate import tabulate
 from tfmatrix.plan.matrix import load
+from tfmatrix.run.lab import variables_for
 
 MODES = ("eager", "graph", "graph-no-grappler")
 SMALL = """argmin_relu bias_before_batchnorm clip_boundary fft_complex fold_epsilon keras_batchnorm
     leaky_slope_above_one log_of_softmax mlp_step resize_scale softmax_grad_two_ways sparse_grad_plain"""
+IN_DOCKER = "resnet50, --fresh, in Docker"
+BASELINES = {
+    "resnet50, --fresh": "resnet50 by hand",
+    "resnet50, nothing changed": "resnet50 by hand",
+    IN_DOCKER: "resnet50, --fresh",
+    "resnet50, TensorFlow alone": "resnet50 by hand",
+    "twelve small cases, --fresh": "small cases by hand",
+}
 
 
 def arm_by_hand(project, case, onednn, mode):
@@ -43,6 +53,21 @@ def by_hand(project):
             sum(over_tolerance(*pair) for pair in pairs)
 
 
+def bare(project):
+    """The cells side by side, under a worker's variables. Returns the CPU seconds of each phase."""
+    matrix, phases = load(project.folder / "matrix.toml"), collections.Counter()
+    (case,) = matrix.cases
+    command = [sys.executable, "-S", Path(__file__).with_name("bare.py"), case.files[case.entry], *MODES]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    cells = [variables_for(cell) | project.environment_variables() for cell in matrix.cells]
+    for process in [subprocess.Popen(command, env=variables, **pipes) for variables in cells]:
+        for line in process.communicate()[0].splitlines():
+            name, seconds = line.split(": ")
+            phases[name] += float(seconds)
+        assert process.returncode == 0
+    return phases
+
+
 def prepare(project, **options):
     project.matrix(top=f"modes = {list(MODES)}", **options)
     project.tfmatrix("freeze", "--out", "frozen")
@@ -50,36 +75,40 @@ def prepare(project, **options):
         arm_by_hand(project, case, True, "freeze")
 
 
+def print_times(times):
+    rows = []
+    for name in times[0]:
+        wall, cpu = (statistics.median(round[name][kind] for round in times) for kind in (0, 1))
+        ratios = [round[BASELINES[name]][0] / round[name][0] for round in times] if name in BASELINES else []
+        ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})" if ratios else ""
+        rows.append((name, wall, None if name == IN_DOCKER else cpu, ratio))
+    print(tabulate(rows, ["work", "seconds", "CPU", "times faster"], floatfmt=".2f"))
+    print("Docker is held against the venv backend, and the others against doing it by hand.\n")
+
+
 def main(rounds=3):
     with harness.project() as large, harness.project() as small:
         prepare(large, cases='["resnet50"]', axes="onednn = [true, false]")
         small.copy_cases(*SMALL.split())
         prepare(small, axes="onednn = true")
+        profiles = []
         jobs = {
             "resnet50 by hand": lambda: by_hand(large),
             "resnet50, --fresh": lambda: large.tfmatrix("run", "--fresh"),
             "resnet50, nothing changed": lambda: large.tfmatrix("run"),
+            IN_DOCKER: lambda: large.tfmatrix("run", "--fresh", "--backend", "docker"),
+            "resnet50, TensorFlow alone": lambda: profiles.append(bare(large)),
             "small cases by hand": lambda: by_hand(small),
             "twelve small cases, --fresh": lambda: small.tfmatrix("run", "--fresh", status=1),
             "--help": lambda: large.tfmatrix("--help"),
             "plan": lambda: large.tfmatrix("plan"),
         }
-        if large.tfmatrix("build", "--backend", "docker", status=None).returncode == 0:
-            jobs["resnet50, --fresh, in Docker"] = lambda: large.tfmatrix("run", "--fresh", "--backend", "docker")
-        times = [{name: harness.timed(job) for name, job in jobs.items()} for _ in range(rounds)]
-    baselines = {
-        "resnet50, --fresh": "resnet50 by hand",
-        "twelve small cases, --fresh": "small cases by hand",
-        "resnet50, nothing changed": "resnet50 by hand",
-        "resnet50, --fresh, in Docker": "resnet50, --fresh",
-    }
-    rows = []
-    for name in jobs:
-        against = baselines.get(name)
-        ratio = against and statistics.median(round[against] / round[name] for round in times)
-        rows.append((name, statistics.median(round[name] for round in times), ratio, against))
-    print(tabulate(rows, ["work", "seconds", "times faster", "than"], floatfmt=".2f"))
-    print(f"{rounds} rounds on {harness.machine()}")
+        if large.tfmatrix("build", "--backend", "docker", status=None).returncode:
+            del jobs[IN_DOCKER]
+        print_times([{name: harness.timed(job) for name, job in jobs.items()} for _ in range(rounds)])
+    phases = [(name, statistics.median(profile[name] for profile in profiles)) for name in profiles[0]]
+    print(tabulate(phases, ["TensorFlow alone", "CPU"], floatfmt=".1f"))
+    print(f"\n{rounds} rounds on {harness.machine()}")
 
 
 if __name__ == "__main__":
