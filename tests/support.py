@@ -1,5 +1,6 @@
 """A user's project in a temporary folder, driven through the real command."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -33,6 +34,14 @@ def program(name):
     """The path of a program that a test needs. In CI a missing one fails the test; elsewhere it skips it."""
     found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:{Path(sys.executable).parent}")
     return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+def in_private_mounts(script, *words):
+    """The command that runs a shell script, whose mounts no other process sees."""
+    command = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*command, "true"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this machine gives no private mount namespace")
+    return [*command, "sh", "-c", script, "sh", *words]
 
 
 def wait_for(condition, seconds=180):
@@ -115,8 +124,17 @@ class Project:
     def containers(self):
         return docker("ps", "-aq", "--filter", f"label=tfmatrix.cache={owner_label(self.cache)}").split()
 
-    def start(self, *words, env=None, prefix=()):
-        command = [*prefix, sys.executable, "-m", "tfmatrix", *map(str, words)]
+    def workers(self):
+        """The processes of its venv workers and their arms."""
+        found = []
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if f"TMPDIR={self.cache.root}".encode() in path.read_bytes():
+                    found.append(int(path.parent.name))
+        return found
+
+    def start(self, *words, env=None, prefix=(), python=sys.executable):
+        command = [*prefix, python, "-m", "tfmatrix", *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, text=True, **pipes)
 

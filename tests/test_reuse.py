@@ -2,9 +2,17 @@
 
 import json
 import os
+import re
+import shutil
+import sys
+import sysconfig
 import threading
+from pathlib import Path
 
 import pytest
+from support import IMAGE_PREFIX, ROOT, docker, in_private_mounts
+from tfmatrix.environments import pythons
+from tfmatrix.progress import Progress
 from tfmatrix.run import reuse
 from tfmatrix.run.gate import Gate, in_parallel
 from tfmatrix.store.results import open_results
@@ -39,33 +47,87 @@ def test_each_part_is_in_the_key(path):
     assert reuse.evidence_key(**changed) != reuse.evidence_key(**PARTS)
 
 
-@pytest.mark.tensorflow
-def test_each_change_in_turn_reruns_the_arm(project):
-    def reruns(*words, prefix=()):
-        process = project.start("run", *words, prefix=prefix)
-        errors = process.communicate()[1]
-        assert process.returncode == 0, errors
-        return "Ran 1 arms" in errors
+RANDOM = "import os\ndef inputs():\n    return {'x': list(os.urandom(9))}\ndef step(x):\n    return x\n"
 
+
+def reruns(project, *words, **options):
+    """Whether the project's one arm ran, and was not reused."""
+    process = project.start("run", *words, **options)
+    errors = process.communicate()[1]
+    assert process.returncode == 0 and re.search("Ran (1 arms and reused 0|0 arms and reused 1)", errors), errors
+    return "Ran 1 arms" in errors
+
+
+@pytest.mark.tensorflow
+def test_each_change_to_the_work_reruns_the_arm(project):
     top = 'modes = ["eager"]\nfiles = ["data.txt"]'
-    case = project.case(
-        "one", "import os\ndef inputs():\n    return {'x': list(os.urandom(9))}\ndef step(x):\n    return x\n"
-    )
+    case = project.case("one", RANDOM)
     project.write("data.txt", "1")
     project.matrix(top=top)
-    assert reruns() and not reruns() and reruns("--fresh")
+    assert reruns(project) and not reruns(project) and reruns(project, "--fresh")
     case.write_text(case.read_text() + "# edited\n")
-    assert reruns()
+    assert reruns(project)
     project.write("data.txt", "2")
-    assert reruns()
+    assert reruns(project)
     project.tfmatrix("freeze", "--out", "other", env={"TFMATRIX_CACHE": str(project.sibling().cache.root.parent)})
-    assert reruns("--fixtures", "other")
+    assert reruns(project, "--fixtures", "other")
     project.matrix(top=top, axes="threads = 1")
-    assert reruns()
-    if len(os.sched_getaffinity(0)) > 1:
-        assert reruns(prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
+    assert reruns(project)
     project.matrix(top=top + "\ntimeout = 900", axes="threads = 1")
-    assert not reruns()
+    assert not reruns(project)
+
+
+@pytest.mark.tensorflow
+def test_each_change_to_the_machine_reruns_the_arm(project):
+    """Each run differs from the first in one thing. The backend's turn is in test_docker.py."""
+    project.case("one", RANDOM)
+    project.matrix(top='modes = ["eager"]')
+    assert reruns(project)
+
+    if len(os.sched_getaffinity(0)) > 1:
+        assert reruns(project, prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
+
+    def on_cpu(description):
+        script = 'mount --bind "$1" /proc/cpuinfo && shift && exec "$@"'
+        return reruns(project, prefix=in_private_mounts(script, project.write("cpuinfo", description)))
+
+    cpu = Path("/proc/cpuinfo").read_text()
+    assert not on_cpu(cpu) and on_cpu(re.sub(r"(?m)^(model|CPU part)\s*: ", r"\g<0>9", cpu))
+
+    copy = shutil.copytree(ROOT / "runner", project.folder / "copy")
+    assert not reruns(project, env={"PYTHONPATH": str(copy)})
+    with (copy / "tfmatrix/worker/arm.py").open("a") as worker:
+        worker.write("# edited\n")
+    assert reruns(project, env={"PYTHONPATH": str(copy)})
+
+    if sys.version_info[:2] == (3, 11):  # then a cell runs on the Python that runs tfmatrix
+        with project.cache.in_use():
+            other = pythons.fetch("3.11", describe()["platform"], project.cache, Progress())
+        paths = os.pathsep.join([str(ROOT / "runner"), sysconfig.get_path("purelib")])
+        assert reruns(project, python=other.folder / "bin/python3", env={"PYTHONPATH": paths})
+
+    (lock,) = (project.folder / "images/locks").glob("*.txt")
+    installed = Path(project.environment_variables()["PYTHONPATH"]).parent
+    lock.write_text(lock.read_text() + "# edited\n")
+    twin = Path(project.environment_variables()["PYTHONPATH"]).parent
+    shutil.copytree(installed, twin, symlinks=True, copy_function=os.link)  # spares the install
+    try:
+        assert reruns(project)
+    finally:
+        shutil.rmtree(twin)
+
+
+@pytest.mark.tensorflow
+@pytest.mark.exhaustive
+def test_another_base_image_reruns_the_arm(project, base_image):
+    project.case("one", RANDOM)
+    project.matrix(top='modes = ["eager"]')
+    assert reruns(project, "--backend", "docker")
+    source = docker("create", base_image, "true")
+    docker("commit", "--change", "LABEL edition=2", source, f"{IMAGE_PREFIX}-other:1")
+    docker("rm", source)
+    project.matrix(top=f'modes = ["eager"]\nbase = "{IMAGE_PREFIX}-other:1"')
+    assert reruns(project, "--backend", "docker") and not reruns(project, "--backend", "docker")
 
 
 @pytest.mark.tensorflow

@@ -1,5 +1,6 @@
 """Parts of a matrix, from machines with caches of their own."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import program
+from support import IMAGE_PREFIX, docker, program
 
 pytestmark = pytest.mark.tensorflow
 
@@ -39,6 +40,10 @@ def test_x86_and_emulated_arm_as_two_shards(project, base_image):
     rows = project.rows("merged")
     assert rows.one("cast_nan_to_int", "eager", "baseline", emulated=True)["verdict"] == "diverges"
     rows.where("mlp_step").assert_agree()
+    cells = json.loads(project.tfmatrix("report", "merged", "--format", "json").stdout)["cells"]
+    identity = cells[1]["recorded"]["runtime"]  # it is part of the key under which evidence is reused
+    assert identity["base"] == docker("inspect", "--format", "{{.Id}}", f"{IMAGE_PREFIX}-base:arm64")
+    assert identity["emulator"].endswith("-cpu cortex-a72")
     assert "(emulated)" in table and "(emulated)" in (project.folder / "merged/table.md").read_text()
 
 
