@@ -100,3 +100,10 @@ def test_a_built_folder_that_lost_a_file_is_built_again(tmp_path):
         (folder / "file").unlink()
         cache.built("environments", "one", lambda new: builds.append((new / "file").write_text("x")))
     assert len(builds) == 2 and (folder / "file").exists()
+
+
+def test_what_a_killed_run_writes_late_is_cleared_too(tmp_path):
+    cache = Cache(tmp_path)
+    with cache.in_use():
+        (cache.scratch.with_name("dead") / "site-packages").mkdir(parents=True)
+    assert list(cache.scratch.parent.iterdir()) == []

@@ -12,6 +12,11 @@ class NotRun(Exception):
     """Some arms could not run this time. It costs their rows, and is never cached."""
 
 
+class NotStored(NotRun):
+    def __init__(self, what: str, error: OSError) -> None:
+        super().__init__(f"its {what} could not be stored: {error.strerror}; free some space and run again")
+
+
 class Unsupported(Exception):
     """This combination cannot exist."""
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 
 from tfmatrix import digests, shipped
 from tfmatrix.backends.runtime import Channel
-from tfmatrix.errors import NotRun
+from tfmatrix.errors import NotRun, NotStored
 from tfmatrix.store.shelf import Shelf
 from tfmatrix.worker import wire
 
@@ -41,7 +41,7 @@ class Connection:
         self._numbers = itertools.count()
         self._sent: set[str] = set()
         self._waiting: dict[int, Future[wire.Json]] = {}
-        self._unstored: dict[int, str] = {}
+        self._unstored: dict[int, NotRun] = {}
         self.ended = ""
 
     def greet(self) -> wire.Json:
@@ -65,7 +65,7 @@ class Connection:
         try:
             self._shelf.put_blob(data, digest)
         except OSError as error:
-            self._unstored[job] = f"its evidence could not be stored: {error.strerror}; free some space and run again"
+            self._unstored[job] = NotStored("evidence", error)
 
     def _listen(self) -> None:
         with contextlib.suppress(*_LOST):
@@ -75,7 +75,7 @@ class Connection:
                 if "blob" in message:
                     self._store(job, message["blob"], payload)
                 elif job in self._unstored:
-                    self._waiting.pop(job).set_exception(NotRun(self._unstored.pop(job)))
+                    self._waiting.pop(job).set_exception(self._unstored.pop(job))
                 else:
                     self._waiting.pop(job).set_result(message["result"])
         reason = self.ended or f"the worker was lost: {self._channel.last_words()}"

@@ -17,9 +17,9 @@ def last_line(log: bytes) -> str:
 
 class PipeChannel:
     def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the channel
         pipe = subprocess.PIPE
         try:
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the channel
             # In a session of its own, so that Ctrl-C reaches the controller alone, which then ends it in order.
             self._process = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, stderr=self._log, env=env, bufsize=0, start_new_session=True

@@ -20,7 +20,6 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.run.lab import open_lab
     from tfmatrix.run.pipeline import Run
     from tfmatrix.store import publish
-    from tfmatrix.store.documents import Evidence
 
     matrix = options.matrix(args)
     cases = [case for case in matrix.pick_cases(args.case) if case.kind != "script"]
@@ -29,11 +28,8 @@ def main(args: argparse.Namespace) -> int:
         run = Run(lab, matrix.pick_cells(args.cell), cases)
         run.freeze({})
         frozen = run.fixtures.digests
-        failures = {name: digest for (name, _), digest in reversed(run.fixtures.failures.items()) if name not in frozen}
-        for name, digest in failures.items():
-            lab.progress.say(
-                f"{name} builds in no cell, so it has no fixture: {lab.cache.get(Evidence, digest).detail}"
-            )
+        for name in dict.fromkeys(name for name, _ in run.fixtures.failures if name not in frozen):
+            lab.progress.say(f"{name} builds in no cell, so it has no fixture: {run.fixtures.why_not(lab.cache, name)}")
         if cases and not frozen:
             lab.machine(run.cells[0])  # raises the reason, if it lies with the cell
             raise Problem("no case could be frozen; mend the errors above")

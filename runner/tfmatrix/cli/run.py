@@ -4,11 +4,17 @@ import argparse
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfmatrix.cli import options
 from tfmatrix.cli.main import FAILED, INTERRUPTED
 from tfmatrix.errors import Problem
 from tfmatrix.report import formats
+
+if TYPE_CHECKING:
+    from tfmatrix.report.model import Report
+    from tfmatrix.run.lab import Lab
+    from tfmatrix.run.pipeline import Run
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +31,36 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=formats.FORMATS, default="table", help="of what is printed; default: table")
 
 
-def main(args: argparse.Namespace) -> int:
+def _judged(run: "Run", args: argparse.Namespace) -> tuple["Report", str, str]:
+    """The report, what to print of it, and its table.md."""
     from tfmatrix.judge.rows import judge
     from tfmatrix.report import markdown
     from tfmatrix.report.model import Report
+    from tfmatrix.store.results import Results
+
+    with run.lab.progress.doing("judging", slow=False):
+        results = Results(run.manifest(os.path.relpath(args.matrix, args.out)), run.lab.cache)
+        report = Report(results, judge(results, keep=True))
+        return report, formats.render(report, args.format), markdown.render(report)
+
+
+def _keep(lab: "Lab", report: "Report", table: str, out: Path) -> None:
+    from tfmatrix.store import publish
+    from tfmatrix.store.results import MANIFEST
+
+    if report.judged_nothing and (out / MANIFEST).exists():
+        lab.progress.say(f"The earlier results in {out} were kept.")
+        return
+    if any(row.verdict == "not-run" for row in report.rows) and (previous := publish.keep_previous(out)):
+        lab.progress.say(f"This run is incomplete, so the earlier results were kept in {previous}.")
+    publish.publish(report.results.manifest, lab.cache, [row.comparison.figures_key for row in report.rows], out, table)
+    lab.progress.say(f"Ran {lab.ran} arms and reused {lab.reused}. The table is in {out / publish.TABLE}.")
+
+
+def main(args: argparse.Namespace) -> int:
     from tfmatrix.run.lab import open_lab
     from tfmatrix.run.pipeline import Run
     from tfmatrix.store import publish
-    from tfmatrix.store.results import MANIFEST, Results
 
     matrix = options.matrix(args)
     cells, cases = matrix.pick_cells(args.cell), matrix.pick_cases(args.case)
@@ -46,23 +74,11 @@ def main(args: argparse.Namespace) -> int:
                 lab.progress.say(f"{args.fixtures} has no fixture for {case.name}, so it gets its own.")
         run = Run(lab, cells, cases)
         run.perform(given)
-        with lab.progress.doing("judging", slow=False):
-            results = Results(run.manifest(os.path.relpath(args.matrix, args.out)), lab.cache)
-            report = Report(results, judge(results, keep=True))
-            printed, table = formats.render(report, args.format), markdown.render(report)
+        report, printed, table = run.despite_ctrl_c(lambda: _judged(run, args))
         lab.progress.close()
         sys.stdout.write(printed)
         sys.stdout.flush()
-        if report.judged_nothing and (args.out / MANIFEST).exists():
-            lab.progress.say(f"The earlier results in {args.out} were kept.")
-        else:
-            incomplete = any(row.verdict == "not-run" for row in report.rows)
-            if incomplete and (previous := publish.keep_previous(args.out)):
-                lab.progress.say(f"This run is incomplete, so the earlier results were kept in {previous}.")
-            publish.publish(
-                results.manifest, lab.cache, (row.comparison.figures_key for row in report.rows), args.out, table
-            )
-            lab.progress.say(f"Ran {lab.ran} arms and reused {lab.reused}. The table is in {args.out / publish.TABLE}.")
+        run.despite_ctrl_c(lambda: _keep(lab, report, table, args.out))
     if run.interrupted:
         return INTERRUPTED
     if report.judged_nothing:

@@ -20,7 +20,7 @@ from tfmatrix.plan.support import release
 from tfmatrix.report.sentences import sentence
 from tfmatrix.run import freezing
 from tfmatrix.run.lab import Lab
-from tfmatrix.store.documents import CaseRecord, Evidence
+from tfmatrix.store.documents import CaseRecord
 
 _KERAS_3 = (2, 16)  # the first TensorFlow that runs with a Keras other than its own
 
@@ -55,8 +55,7 @@ def _bench(lab: Lab, case: CaseRecord, ends: Sequence[Cell]) -> Bench:
     frozen = freezing.freeze(lab, [case], ends, {})
     if case.kind != SCRIPT and case.name not in frozen.digests:
         lab.machine(ends[0])  # raises the reason, if it lies with the cell
-        detail = lab.cache.get(Evidence, frozen.failures[case.name, ends[0].id]).detail
-        raise Problem(f"{case.name} builds at neither end: {detail}")
+        raise Problem(f"{case.name} builds at neither end: {frozen.why_not(lab.cache, case.name)}")
     return Bench(lab, case, frozen.digests.get(case.name))
 
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tfmatrix import digests, disk
-from tfmatrix.errors import NotRun, Unsupported
+from tfmatrix.errors import NotRun, NotStored, Unsupported
 from tfmatrix.plan.cases import SCRIPT
 from tfmatrix.plan.cells import Cell
 from tfmatrix.run import reuse
 from tfmatrix.run.gate import in_parallel
 from tfmatrix.run.lab import Lab, worker_key
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
+from tfmatrix.store.shelf import Shelf
 from tfmatrix.worker.scheme import SCHEME
 
 _MOST_TRIES = 3  # for a case that builds, but whose step fails
@@ -19,12 +20,17 @@ _MOST_TRIES = 3  # for a case that builds, but whose step fails
 
 @dataclass
 class Fixtures:
-    """By case name. A case that built nowhere has, for each cell, the evidence of why not."""
+    """By case name. A case that built nowhere has, for each cell, the digest of its evidence or why it did not run."""
 
     digests: dict[str, str] = field(default_factory=dict)
-    failures: dict[tuple[str, str], str] = field(default_factory=dict)
+    failures: dict[tuple[str, str], str | NotRun] = field(default_factory=dict)
     # Where the step failed, a fixture lacks its lazily made variables and its nudge is a guess. It is the last resort.
     unmeasured: dict[str, list[Fixture]] = field(default_factory=dict)
+
+    def why_not(self, shelf: Shelf, case: str) -> str:
+        """What went wrong in the first cell that was tried, if any was."""
+        failure = next((failure for (name, _), failure in self.failures.items() if name == case), NotRun("no cell ran"))
+        return str(failure) if isinstance(failure, NotRun) else shelf.get(Evidence, failure).detail
 
 
 def _keys(lab: Lab, case: CaseRecord) -> list[str]:
@@ -57,7 +63,9 @@ def _freeze(lab: Lab, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
         found.failures[case.name, cell.id] = lab.remember(key, request, answer)
         return
     fixture = Fixture(**answer["fixture"], frozen_by=str(cell.environment), peak=answer["peak"])
-    if "changed" in answer["fixture"] or answer["cut_short"]:
+    if answer.get("transient"):  # killed from outside, so its nudge is a guess: it serves this run alone
+        found.digests[case.name] = lab.cache.put(fixture)
+    elif "changed" in answer["fixture"] or answer["cut_short"]:
         found.digests[case.name] = _store(lab, case, fixture, answer["cut_short"])
     else:
         found.unmeasured.setdefault(case.name, []).append(fixture)
@@ -66,8 +74,10 @@ def _freeze(lab: Lab, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
 def _attempt(lab: Lab, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
     try:
         _freeze(lab, cell, found, case)
-    except (NotRun, OSError) as failure:
-        found.failures[case.name, cell.id] = lab.cache.put(Evidence(status="not-run", detail=str(failure)))
+    except NotRun as failure:
+        found.failures[case.name, cell.id] = failure
+    except OSError as error:
+        found.failures[case.name, cell.id] = NotStored("fixture", error)
 
 
 def freeze(lab: Lab, cases: Sequence[CaseRecord], cells: Sequence[Cell], given: dict[str, str]) -> Fixtures:
@@ -90,5 +100,8 @@ def freeze(lab: Lab, cases: Sequence[CaseRecord], cells: Sequence[Cell], given: 
             lab.release(cell)
     for case in wanted:
         if case.name not in found.digests and case.name in found.unmeasured:
-            found.digests[case.name] = _store(lab, case, found.unmeasured[case.name][0])
+            try:
+                found.digests[case.name] = _store(lab, case, found.unmeasured[case.name][0])
+            except OSError as error:
+                found.failures |= {(case.name, cell.id): NotStored("fixture", error) for cell in cells}
     return found

@@ -14,7 +14,7 @@ from tfmatrix.backends.placement import Placement
 from tfmatrix.backends.runtime import Runtime, Workshop
 from tfmatrix.environments import locks
 from tfmatrix.environments.requirements import uses_legacy_keras
-from tfmatrix.errors import NotRun, Unsupported
+from tfmatrix.errors import NotRun, NotStored, Unsupported
 from tfmatrix.plan import support
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
@@ -208,7 +208,7 @@ class Lab:
         try:
             digest = stored or self.remember(key, request, self.perform(cell, request))
         except OSError as error:
-            raise NotRun(f"its evidence could not be stored: {error.strerror}; free some space and run again") from None
+            raise NotStored("evidence", error) from None
         with self._lock:
             self.reused += is_arm and bool(stored)
             self.ran += is_arm and not stored

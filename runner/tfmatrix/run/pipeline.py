@@ -4,8 +4,9 @@ import contextlib
 import datetime
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
+from typing import TypeVar
 
 from tfmatrix.errors import NotRun, Unsupported
 from tfmatrix.plan import support
@@ -16,6 +17,8 @@ from tfmatrix.run.gate import in_parallel
 from tfmatrix.run.lab import INTERRUPTED, Lab, worker_key
 from tfmatrix.store.documents import REFERENCE, Accept, Arm, CaseRecord, Evidence, Manifest, Status
 from tfmatrix.worker.machine import cores
+
+T = TypeVar("T")
 
 _LOCKS_AT_ONCE = 4
 # Spares most cases an arm. One that turns out to have no reference gets no row.
@@ -92,7 +95,10 @@ class Run:
         fixture = self.fixtures.digests.get(case.name)
         if fixture is None:
             lab.machine(cell)  # raises the reason, if it lies with the cell
-            return self.fixtures.failures[case.name, cell.id]
+            failure = self.fixtures.failures[case.name, cell.id]
+            if isinstance(failure, NotRun):
+                raise failure
+            return failure
         # Only for a case with STEPS, so that adding a mode reruns no other case's eager arm.
         repeats = "steps" in case.options or b"STEPS" in self._source(case)
         more = {"has_traced_twin": True} if mode == "eager" and case.modes[1:] and repeats else {}
@@ -148,12 +154,24 @@ class Run:
             self.lab.progress.expect(len(self.cells) * sum(len(case.modes) for case in self.cases.values()))
             lock_all(self.lab, self.cells)
             _build_ahead(self.lab, self.cells)
-            self.freeze(given)
-            hosts = _by_host(self.cells)
-            in_parallel(self._host, hosts, len(hosts))
+            with self.lab.cache.room_kept():
+                self.freeze(given)
+                hosts = _by_host(self.cells)
+                in_parallel(self._host, hosts, len(hosts))
         except KeyboardInterrupt:
             self.interrupted = True
             self.lab.close()
+
+    def despite_ctrl_c(self, step: Callable[[], T]) -> T:
+        """For the short steps after the last arm: the run's first Ctrl-C does not cost their table."""
+        try:
+            return step()
+        except KeyboardInterrupt:
+            if self.interrupted:
+                raise
+            self.interrupted = True
+            self.lab.progress.say("Every arm has ended; finishing the table.")
+            return step()
 
     def manifest(self, matrix_file: str = "") -> Manifest:
         lab, arms, chosen = self.lab, [], set(self.cells)

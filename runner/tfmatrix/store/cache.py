@@ -14,6 +14,7 @@ from tfmatrix.store.shelf import Shelf
 
 BUILT = ("environments", "pythons")
 _SIZE = ".tfmatrix-size"
+_ROOM = 4 << 20
 
 
 def default_root() -> Path:
@@ -38,8 +39,21 @@ class Cache(Shelf):
             try:
                 yield
             finally:
+                with contextlib.suppress(OSError):
+                    self._sweep()  # a killed run's installer may still have been writing at our start
                 shutil.rmtree(self.scratch, ignore_errors=True)
                 self.scratch.with_suffix(".lock").unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def room_kept(self) -> Iterator[None]:
+        """Hold some space during the block, so that the table can still be written if the disk fills."""
+        room = self.scratch / "room"
+        with contextlib.suppress(OSError):
+            disk.write(room, os.urandom(_ROOM))  # a file system may compress zeros
+        try:
+            yield
+        finally:
+            room.unlink(missing_ok=True)
 
     def is_running(self, run_id: str) -> bool:
         lock = self.scratch.with_name(f"{run_id}.lock")

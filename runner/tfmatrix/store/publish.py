@@ -83,7 +83,7 @@ def _write(out: Path, files: Iterable[Path], texts: dict[str, bytes]) -> None:
         for name, data in texts.items():
             disk.write(out / name, data)
             wanted.add(out / name)
-        for path in (path for name in _OURS for path in (out / name).glob("*")):
+        for path in (*out.glob(f"{disk.PARTIAL}*"), *(path for name in _OURS for path in (out / name).glob("*"))):
             if path not in wanted and path.is_file():
                 path.unlink()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import linecache
 import os
 import re
@@ -22,6 +23,7 @@ _HEADINGS = (
     "Exception encountered",
 )
 _TRAILERS = r"\n\s*(?:Original stack trace|Call arguments received|Arguments received|The op is created at|Errors may)"
+DISK_FULL = {"status": "not-run", "detail": "the cell's disk is full; free some space and run again"}
 
 
 class CaseError(Exception):
@@ -34,6 +36,12 @@ def scrub(text: str, folder: Path) -> str:
         if len(str(path)) > len("/usr/local"):
             text = text.replace(f"{path}/", "").replace(str(path), ".")
     return text
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """Also by its words, since TensorFlow's own file operations raise no OSError."""
+    said = any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
+    return said or (isinstance(error, OSError) and error.errno == errno.EFBIG)
 
 
 def _message(error: BaseException) -> str:

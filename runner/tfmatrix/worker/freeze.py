@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import arrays, randomness, scheme
-from .failure import CaseError
+from .failure import CaseError, is_full_disk
 from .job import Job
 from .record import Outputs, widen
 from .state import same_bits
@@ -124,14 +124,16 @@ def freeze(job: Job) -> Json:
             {name: arrays.load(job, s) for name, s in earlier["inputs"].items()} if earlier else _inputs(trial)
         )
         trial.build()
-    except Exception:
-        if earlier:
+    except Exception as error:
+        if earlier and not is_full_disk(error):
             return {"fixture": earlier}
         raise
     fixture = earlier or _fixture(trial)
     job.report({"fixture": fixture, "provisional": True})  # stands if the step hangs or dies
     try:
         return {"fixture": _measure(trial)}
-    except (Exception, SystemExit):
+    except (Exception, SystemExit) as error:
+        if is_full_disk(error):
+            raise
         later = _MODES[_MODES.index(mode) + 1 :]
         return {"again": {"mode": later[0], "earlier": fixture}} if later else {"fixture": fixture}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import faulthandler
 import hashlib
 import importlib
@@ -80,9 +79,7 @@ def perform(folder: Path) -> None:
     except SystemExit as stop:
         result = {"status": "crash", "detail": f"called exit({stop.code!r}) before it had a result"}
     except BaseException as error:
-        result = failure.describe(error, folder)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            result = {"status": "not-run", "detail": "the cell's disk is full; free some space and run again"}
+        result = failure.DISK_FULL if failure.is_full_disk(error) else failure.describe(error, folder)
     if os.getpid() == pid:  # not a fork that the case made
         job.report(result)
     with contextlib.suppress(Exception):

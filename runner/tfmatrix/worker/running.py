@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from . import processes
-from .failure import scrub
+from .failure import DISK_FULL, scrub
 from .wire import Json
 
 _LOG_BYTES = 4000
@@ -89,6 +89,9 @@ class Running:
         result = json.loads(written.read_text()) if written.exists() else {}
         if not result or (self.limit and not result.get("provisional")):
             result = self._crash(status)
+        elif result.get("provisional"):  # it stands, but is not for keeps if the machine ended the job
+            ending = self._crash(status)
+            result = ending if ending == DISK_FULL else {**result, "transient": ending.get("transient", False)}
         with contextlib.suppress(FileNotFoundError):
             written.unlink()
         if result["status"] != "ok" or self.request["task"] == "probe":
@@ -108,5 +111,5 @@ class Running:
             detail = f"died of {name}" + (", perhaps for lack of memory" if outside else "")
             return {"status": "crash", "detail": detail, "transient": outside}
         if shutil.disk_usage(self.folder).free < 1 << 16:
-            return {"status": "not-run", "detail": "the cell's disk is full; free some space and run again"}
+            return dict(DISK_FULL)
         return {"status": "crash", "detail": f"exited with status {os.WEXITSTATUS(status)} before it had a result"}
