@@ -1,6 +1,5 @@
 """Find or fetch a Python of a given version. Fetched ones are conda-forge's, which has every version we need."""
 
-import asyncio
 import os
 import platform
 import shutil
@@ -37,6 +36,8 @@ def fits(have: str, wanted: str) -> bool:
 
 
 async def _download(version: str, target: str, folder: Path) -> None:
+    import asyncio
+
     import rattler
     from rattler.package_streaming import download_and_extract
 
@@ -68,6 +69,8 @@ async def _download(version: str, target: str, folder: Path) -> None:
 
 def fetch(version: str, target: str, cache: Cache, progress: Progress) -> Fetched:
     def build(folder: Path) -> None:
+        import asyncio  # slow to import, and seldom needed
+
         with progress.doing(f"fetching Python {version} for {target}"):
             try:
                 asyncio.run(_download(version, target, folder))

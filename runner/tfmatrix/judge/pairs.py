@@ -48,7 +48,7 @@ def _repeat(tensor: Tensor, arm: Loaded) -> tuple[Side, Side]:
 
 def repeats(arm: Loaded) -> list[Finding]:
     """The tensors whose bits changed when the arm ran again."""
-    changed = {name: t for name, t in arm.evidence.tensors.items() if t.runs[0] != t.runs[1]}
+    changed = {name: t for name, t in arm.evidence.tensors.items() if vars(t.runs[0]) != vars(t.runs[1])}
     findings = (judge_tensor(name, *_repeat(tensor, arm), terms_of(arm)) for name, tensor in changed.items())
     return [dataclasses.replace(f, verdict="unstable") if f.verdict == "diverges" else f for f in findings]
 

@@ -1,7 +1,6 @@
 """The rule for one tensor: nudge the inputs, and round-off reshuffles while a fault stays. docs/verdicts.md has why."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ _EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "complex6
 _EPS |= dict.fromkeys(("float64", "complex128"), 2.0**-52)
 _FLOOR, _FLOOR_16_BIT, _FLOOR_64_BIT = 5e-5, 2.0**-8, 1e-13
 _FULL_NUDGE = 1024
-_PAIRS = tuple(zip(*itertools.combinations(range(4), 2), strict=True))
+_EARLIER, _LATER = np.triu_indices(4, 1)  # the six pairs of runs
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Side:
         return self.values[start:end]
 
     def stack(self, count: int, second: bool) -> Floats:
-        rows = np.stack([self.sketch(run, second) for run in self.runs[:count]])
+        rows = np.array([self.sketch(run, second) for run in self.runs[:count]])
         return np.nan_to_num(rows, nan=0, posinf=0, neginf=0) if any(r.nonfinite for r in self.runs) else rows
 
 
@@ -55,7 +54,8 @@ def _eps(dtype: str) -> float:
 def norms(rows: Floats) -> Floats:
     """L2 norms along the last axis, which neither overflow nor underflow."""
     squares = np.einsum("...i,...i->...", rows, rows)
-    if 1e-200 < squares.max(initial=0) < 1e200 or not (unit := np.abs(rows).max(initial=0)) > 0:
+    largest = squares if rows.ndim == 1 else squares.max(initial=0)
+    if 1e-200 < largest < 1e200 or not (unit := np.abs(rows).max(initial=0)) > 0:
         return np.sqrt(squares)
     return np.sqrt(np.einsum("...i,...i->...", rows / unit, rows / unit)) * unit
 
@@ -80,7 +80,7 @@ def _runs_in_common(a: Side, b: Side) -> int:
     """4 if the nudged runs can be used, else 1."""
     if len(a.runs) < 4 or len(b.runs) < 4:
         return 1
-    steady = all((r.dtype, r.shape) == (side.runs[0].dtype, side.runs[0].shape) for side in (a, b) for r in side.runs)
+    steady = all(len({(run.dtype, run.shape) for run in side.runs}) == 1 for side in (a, b))
     return 4 if steady and all(x.places == y.places for x, y in zip(a.runs, b.runs, strict=False)) else 1
 
 
@@ -127,7 +127,8 @@ def _measure(name: str, a: Floats, b: Floats, size: int, eps: float, peak: float
         elif may_spike and _is_spike(differences, peak):
             why = "a few of its values are far off"
     else:
-        gap, spreads = float(distances.min()), np.sort(norms(differences[_PAIRS[0],] - differences[_PAIRS[1],]))
+        gap = float(distances.min())
+        spreads = np.sort(norms(differences.take(_EARLIER, 0) - differences.take(_LATER, 0)))
         noise = float(spreads[-1 if size < 16 else 2])  # the third smallest ignores one lucky ReLU flip
         response = float(min(norms(a[1:] - a[0]).max(), norms(b[1:] - b[0]).max()))
         measured = {"gap": gap / unit, "noise": noise / unit, "response": response / unit}
