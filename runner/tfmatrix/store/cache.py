@@ -64,14 +64,17 @@ class Cache(Shelf):
         except BlockingIOError:
             return True
 
+    def _other_runs(self) -> list[Path]:
+        return [path for path in self.scratch.parent.iterdir() if path.is_dir() and path != self.scratch]
+
     def _sweep(self) -> None:
-        others = [path for path in self.scratch.parent.iterdir() if path.is_dir() and path != self.scratch]
-        dead = [path for path in others if not self.is_running(path.name)]
+        dead = [path for path in self._other_runs() if not self.is_running(path.name)]
+        partials = list(self.root.glob(f"*/{disk.PARTIAL}*")) if dead else []
+        if set(self._other_runs()) <= set(dead):  # asked after the listing, so that none of them is a live run's
+            for partial in partials:
+                partial.unlink(missing_ok=True)
         for path in dead:
             shutil.rmtree(path, ignore_errors=True)
-        if dead and dead == others:
-            for partial in self.root.glob(f"*/{disk.PARTIAL}*"):
-                partial.unlink(missing_ok=True)
 
     def built(self, kind: str, name: str, build: Callable[[Path], None]) -> Path:
         """The folder that `build` fills, made once. One that has lost or gained bytes is made again."""
