@@ -12,6 +12,11 @@ FAULTS = {
     "segfault": ("ctypes.string_at(0)", "crash", "SIGSEGV"),
     "exit": ("os._exit(0)", "crash", "status 0"),
     "memory": ("hoard = [np.ones(2**24) for _ in range(12)]; time.sleep(600)", "crash", "memory limit"),
+    "daemon_memory": (
+        "os.fork() or (os.setsid(), [np.ones(2**24) for _ in range(12)], time.sleep(600)); time.sleep(600)",
+        "crash",
+        "memory limit",
+    ),
     "flood": ("[os.write(fd, os.urandom(20 << 20)) for fd in (1, 2)]", "identical", ""),
     "stdin": ("input()", "error", "EOFError"),
     "children": ("subprocess.Popen(['sh', '-c', 'sleep 98765 & exit'], start_new_session=True)", "identical", ""),

@@ -82,6 +82,16 @@ def table() -> list[Process]:
     return found
 
 
+def resident(processes: list[Process], leader: int) -> int:
+    """The memory of a job's group and of its descendants, which may have left the group."""
+    family = {leader} | {process.pid for process in processes if process.group == leader}
+    while True:
+        children = {process.pid for process in processes if process.parent in family} - family
+        if not children:
+            return sum(process.resident for process in processes if process.pid in family)
+        family |= children
+
+
 def kill(pid: int) -> None:
     for send in (os.killpg, os.kill):
         with contextlib.suppress(OSError):

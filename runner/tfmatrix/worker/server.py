@@ -60,7 +60,7 @@ class Server:
             if self.jobs and time.monotonic() - watched > _WATCH_SECONDS:
                 watched, table = time.monotonic(), processes.table()
                 for job in self.jobs:
-                    job.enforce(sum(process.resident for process in table if process.group == job.pid))
+                    job.enforce(processes.resident(table, job.pid))
 
     def accept(self, message: wire.Json, payload: bytes) -> None:
         if "blob" in message:
