@@ -121,6 +121,12 @@ def run_signalled(project, how, moment, place):
     return subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
 
 
+def was_killed(project, moment, place):
+    ended = run_signalled(project, signal.SIGKILL, moment, place)
+    assert ended.returncode in (0, -signal.SIGKILL), ended.stderr
+    return ended.returncode != 0
+
+
 def verdicts(folder):
     with open_results(folder) as results:
         return [(row.case, row.mode, row.against, row.verdict) for row in judge(results)]
@@ -139,15 +145,13 @@ def test_kill_9_at_random_moments_repeats_no_finished_arm(project, rounds):
         project.case(name, f"import functools\nmark = functools.cache(lambda: {mark})\n{STEP_THAT_MARKS}")
     project.matrix()
     project.tfmatrix("freeze", "--out", "frozen")
-    frozen = {path: path.read_bytes() for path in (project.cache.root / "index").iterdir()}
+    frozen = set((project.cache.root / "index").iterdir())
     for _ in range(rounds):
-        for path in set((project.cache.root / "index").iterdir()) - frozen.keys():
+        for path in set((project.cache.root / "index").iterdir()) - frozen:
             path.unlink()
         log.write_text("")
         kills = 0
-        while (
-            kills < 3 and run_signalled(project, signal.SIGKILL, moments.randint(8, 40), project.cache.root).returncode
-        ):
+        while kills < 3 and was_killed(project, moments.randint(8, 40), project.cache.root):
             kills += 1
         wait_for(lambda: not project.workers(), 30)
         project.run().assert_agree()
@@ -170,7 +174,7 @@ def test_results_are_whole_at_every_moment_of_writing_them(project):
     for moment in itertools.count(1):
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(earlier, out)
-        if run_signalled(project, signal.SIGKILL, moment, out).returncode == 0:
+        if not was_killed(project, moment, out):
             break
         seen.append(verdicts(out))
         if list(out.glob(f"{disk.PARTIAL}*")):
