@@ -56,11 +56,9 @@ def test_old_versions_in_virtual_environments(project):
     check_old_versions(project, ["2.8.4", "1.15.5", "2.12.1"], "venv")
 
 
-@pytest.mark.parametrize(
-    "versions", [["1.15.5"], pytest.param(["2.8.4", "1.15.5", "2.12.1"], marks=pytest.mark.exhaustive)]
-)
-def test_old_versions_in_docker(project, base_image, versions):
-    check_old_versions(project, versions, "docker")
+@pytest.mark.exhaustive
+def test_old_versions_in_docker(project, base_image):
+    check_old_versions(project, ["2.8.4", "1.15.5", "2.12.1"], "docker")
 
 
 def test_locks_for_other_platforms_and_open_versions(project):
@@ -149,6 +147,7 @@ def test_legacy_keras_and_a_setting_that_does_not_take(project):
     assert "did not take" in rows.one("keras_batchnorm", "eager", "repeat", name="forced")["notes"][0]
 
 
+@pytest.mark.exhaustive
 def test_production_pins_and_a_patched_wheel(project):
     pins = re.findall(r"(?m)^\S+==\S+", next(ROOT.glob("images/locks/*2.15.1*")).read_text())
     pins = ["six==1.16.0" if pin.startswith("six") else pin for pin in pins]

@@ -47,7 +47,7 @@ def test_cells_run_natively_and_in_docker_over_ssh(project, lab, base_image):
     assert list(folder.glob("cache/tfmatrix/remote/tmp/*")) == []
 
 
-@pytest.mark.parametrize("table", ['ssh = "lab"', 'docker = "ssh://lab"'])
+@pytest.mark.parametrize("table", ['ssh = "lab"', pytest.param('docker = "ssh://lab"', marks=pytest.mark.exhaustive)])
 def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, lab, base_image, table):
     server, variables, _ = lab
     project.case(
