@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import IMAGE_PREFIX, ROOT, Project, docker
+from support import IMAGE_PREFIX, ROOT, Project, docker, lacking
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +35,7 @@ def shared_project(tmp_path_factory, built):
 def base_image():
     """A Docker engine, with base images of the tests' own."""
     if not shutil.which("docker") or subprocess.run(["docker", "info"], capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Docker engine answers")
+        lacking("no Docker engine answers")
     environment = {**os.environ, "TFMATRIX_IMAGE_PREFIX": IMAGE_PREFIX}
     subprocess.run(["make", "base-image"], cwd=ROOT, env=environment, check=True, capture_output=True)
     yield f"{IMAGE_PREFIX}-base:{docker('version', '--format', '{{.Server.Arch}}')}"

@@ -24,23 +24,30 @@ AGREE = ("identical", "round-off", "amplified")
 # The three environments whose locks ship with tfmatrix, as TOML values.
 OLD, BASELINE, NEW = '"2.15.1"', '{ version = "2.21.0", keras = "3.15.1" }', '"2.22.0"'
 HEADER = "import numpy as np\nimport tensorflow as tf\n"
+# A case whose fixture is another each time that it is frozen.
+RANDOM = "import os\ndef inputs():\n    return {'x': list(os.urandom(9))}\ndef step(x):\n    return x\n"
 
 
 def docker(*words):
     return subprocess.run(["docker", *words], check=True, capture_output=True, text=True).stdout.strip()
 
 
+def lacking(what):
+    """In CI, something that a test needs and lacks fails it; elsewhere it skips it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
 def program(name):
-    """The path of a program that a test needs. In CI a missing one fails the test; elsewhere it skips it."""
+    """The path of a program that a test needs."""
     found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:{Path(sys.executable).parent}")
-    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return found or lacking(f"{name} is not installed")
 
 
 def in_private_mounts(script, *words):
     """The command that runs a shell script, whose mounts no other process sees."""
     command = [program("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*command, "true"], capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("this machine gives no private mount namespace")
+        lacking("this machine gives no private mount namespace")
     return [*command, "sh", "-c", script, "sh", *words]
 
 

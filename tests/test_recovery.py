@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import Rows, in_private_mounts, wait_for
+from support import RANDOM, Rows, in_private_mounts, wait_for
 from tfmatrix import disk
 from tfmatrix.judge.rows import judge
 from tfmatrix.store.results import open_results
@@ -80,9 +80,7 @@ def test_a_worker_ends_with_its_controller(project):
 
 
 def test_two_runs_share_a_cache(project):
-    project.case(
-        "random", "import os\ndef inputs():\n    return {'x': list(os.urandom(9))}\ndef step(x):\n    return x\n"
-    )
+    project.case("random", RANDOM)
     project.matrix()
     runs = [project.start("run", "--out", out) for out in ("one", "two")]
     assert [(run.communicate(), run.returncode)[1] for run in runs] == [0, 0]

@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import IMAGE_PREFIX, ROOT, docker, in_private_mounts
+from support import IMAGE_PREFIX, RANDOM, ROOT, docker, in_private_mounts
 from tfmatrix.environments import pythons
 from tfmatrix.progress import Progress
 from tfmatrix.run import reuse
@@ -45,9 +45,6 @@ def test_each_part_is_in_the_key(path):
         holder = holder[key]
     holder[path[-1]] = "other"
     assert reuse.evidence_key(**changed) != reuse.evidence_key(**PARTS)
-
-
-RANDOM = "import os\ndef inputs():\n    return {'x': list(os.urandom(9))}\ndef step(x):\n    return x\n"
 
 
 def reruns(project, *words, **options):
