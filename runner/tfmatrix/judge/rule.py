@@ -55,9 +55,13 @@ def norms(rows: Floats) -> Floats:
     """L2 norms along the last axis, which neither overflow nor underflow."""
     squares = np.einsum("...i,...i->...", rows, rows)
     largest = squares if rows.ndim == 1 else squares.max(initial=0)
-    if 1e-200 < largest < 1e200 or not (unit := np.abs(rows).max(initial=0)) > 0:
+    if 1e-200 < largest < 1e200:
         return np.sqrt(squares)
-    return np.sqrt(np.einsum("...i,...i->...", rows / unit, rows / unit)) * unit
+    unit = np.abs(rows).max(initial=0)
+    if not unit > 0:  # all zeros, or a NaN
+        return np.sqrt(squares)
+    scaled = rows / unit
+    return np.sqrt(np.einsum("...i,...i->...", scaled, scaled)) * unit
 
 
 def _kind(run: Summary) -> str:
