@@ -2,14 +2,14 @@
 
 from tfmatrix.store.documents import Evidence, Fixture
 from tfmatrix.store.results import load_evidence
-from tfmatrix.worker import scheme
-from tfmatrix.worker.record import Recorder
+from tfmatrix.worker.recording.recorder import Recorder
+from tfmatrix.worker.shared import scheme
 
 
-def arm(shelf, step, x, units=1024, nudges=scheme.NUDGES):
+def arm(store, step, x, units=1024, nudges=scheme.NUDGES):
     """`step(x)` gives a dict of arrays."""
-    recorder = Recorder(lambda data, digest="": shelf.put_blob(bytes(data), digest))
+    recorder = Recorder(lambda data, digest="": store.put_blob(bytes(data), digest))
     for number in (0, 0, *nudges):
         recorder.add(step(scheme.nudge(x, number, units)))
     fixture = Fixture(scheme=scheme.SCHEME, inputs={}, variables={}, nudge=units, movable=bool(nudges))
-    return load_evidence(shelf, shelf.put(Evidence(status="ok", start=fixture.start, **recorder.finish())), fixture)
+    return load_evidence(store, store.put(Evidence(status="ok", start=fixture.start, **recorder.finish())), fixture)

@@ -6,12 +6,12 @@ import numpy as np
 from tfmatrix import digests
 from tfmatrix.judge.rows import judge
 from tfmatrix.plan.cells import Cell, Environment, Settings
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Fixture, Manifest, StoredArray
 from tfmatrix.store.publish import publish
 from tfmatrix.store.results import Results
-from tfmatrix.store.shelf import Shelf
-from tfmatrix.worker import scheme
-from tfmatrix.worker.record import Recorder
+from tfmatrix.worker.recording.recorder import Recorder
+from tfmatrix.worker.shared import scheme
 
 SOURCE = "import tensorflow as tf\n\n\ndef step(x):\n    return {'y': 2 * x}\n"
 NOT_RUN = Evidence(status="not-run", detail="the host did not answer")
@@ -61,15 +61,15 @@ class Run:
     files: dict = dataclasses.field(default_factory=dict)
 
     def __post_init__(self):
-        self.shelf, self.cells, self.modes, self.arms = Shelf(self.folder.with_suffix(".shelf")), {}, {}, []
+        self.store, self.cells, self.modes, self.arms = ContentStore(self.folder.with_suffix(".shelf")), {}, {}, []
         self.x = np.random.RandomState(self.seed).standard_normal(self.size).astype(np.float32)
-        stored = StoredArray(dtype="float32", shape=[self.size], blob=self.shelf.put_blob(self.x.tobytes()))
+        stored = StoredArray(dtype="float32", shape=[self.size], blob=self.store.put_blob(self.x.tobytes()))
         self.fixture = Fixture(scheme=scheme.SCHEME, inputs={"x": stored}, variables={}, nudge=1024, movable=True)
         self._recorded = {}
 
     def evidence(self, function):
         if function not in self._recorded:
-            recorder = Recorder(lambda data, digest="": self.shelf.put_blob(bytes(data), digest))
+            recorder = Recorder(lambda data, digest="": self.store.put_blob(bytes(data), digest))
             for number in (0, 0, *scheme.NUDGES):
                 recorder.add(function(scheme.nudge(self.x, number, 1024)))
             self._recorded[function] = Evidence(
@@ -81,23 +81,23 @@ class Run:
         self.cells[cell.id] = cell
         for mode, outcome in modes.items():
             self.modes.setdefault(case, {}).update({} if mode == "reference" else {mode: None})
-            evidence = self.shelf.put(self.evidence(outcome) if callable(outcome) else outcome)
+            evidence = self.store.put(self.evidence(outcome) if callable(outcome) else outcome)
             self.arms.append(
-                Arm(case=case, cell=cell.id, mode=mode, evidence=evidence, fixture=self.shelf.put(self.fixture))
+                Arm(case=case, cell=cell.id, mode=mode, evidence=evidence, fixture=self.store.put(self.fixture))
             )
         return self
 
     def write(self, **more):
         contents = {"case.py": self.source.encode(), **self.files}
-        files = {place: self.shelf.put_blob(data) for place, data in contents.items()}
+        files = {place: self.store.put_blob(data) for place, data in contents.items()}
         cases = [
             CaseRecord(name=name, kind="case", entry="case.py", files=files, import_path=["."], modes=list(modes))
             for name, modes in self.modes.items()
         ]
         about = {"tfmatrix": "0.1.0", "created": "2026-01-01T00:00:00+00:00", "baseline": next(iter(self.cells))}
         manifest = Manifest(**about, cells=list(self.cells.values()), cases=cases, arms=self.arms, **more)
-        keys = [row.comparison.figures_key for row in judge(Results(manifest, self.shelf), keep=True)]
-        publish(manifest, self.shelf, keys, self.folder, "")
+        keys = [row.comparison.figures_key for row in judge(Results(manifest, self.store), keep=True)]
+        publish(manifest, self.store, keys, self.folder, "")
         return self.folder
 
 

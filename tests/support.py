@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from tfmatrix.backends.docker.containers import owner_label
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import obtain
 from tfmatrix.plan.matrix import load
 from tfmatrix.progress import Progress
@@ -123,9 +124,12 @@ class Project:
         )
         return self.write("matrix.toml", text)
 
+    def build_context(self):
+        return BuildContext(self.folder, self.cache, Progress())
+
     def environment_variables(self):
         """Variables under which `python -S` has the packages of the baseline cell, once that is built."""
-        lock = obtain(load(self.folder / "matrix.toml").baseline.environment, self.folder, Progress())
+        lock = obtain(load(self.folder / "matrix.toml").baseline.environment, self.build_context())
         return {"PYTHONPATH": str(self.cache.root / "environments" / lock.digest[:24] / "site-packages")}
 
     def containers(self):

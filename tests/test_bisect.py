@@ -67,7 +67,7 @@ def test_releases_come_from_the_users_own_index(tmp_path, monkeypatch):
     publish(tmp_path, "2.11.1", tag="cp36-cp36m-manylinux2010_x86_64")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    found = releases.between("2.9.0", "2.12.1", "linux/amd64", tmp_path)
+    found = releases.between("2.9.0", "2.12.1", "linux/amd64", project.build_context())
     assert found == ["2.9.1", "2.9.10", "2.10.0", "2.11.0", "2.11.1", "2.12.0.post1"]
 
 

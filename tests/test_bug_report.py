@@ -10,7 +10,7 @@ import pytest
 from known_run import bare_python, known, reproduce  # noqa: F401
 from made_up import NOT_RUN, SOURCE, Run, amplified, cell, error, many_cells, right, rounded, wrong
 from support import ROOT, Project
-from tfmatrix.bug_report import packing
+from tfmatrix.bug_report import archive_contents
 from tfmatrix.cli.main import run as tfmatrix
 from tfmatrix.store.documents import Accept, Evidence, Explanation
 
@@ -131,7 +131,7 @@ def test_the_zip_holds_one_case_and_opens_everywhere(tmp_path, report, command, 
 
 
 def test_what_does_not_fit_is_left_out_and_named(tmp_path, report, command, out, monkeypatch):
-    monkeypatch.setattr(packing, "MOST_BYTES", 150_000)
+    monkeypatch.setattr(archive_contents, "MOST_BYTES", 150_000)
     run = faulty(tmp_path, size=100_000)
     for number in range(1, 9):
         run.add("a", cell("2.22.0", threads=number), eager=lambda x, n=number: right(x * np.float32(1 + n * 1e-7)))

@@ -9,9 +9,7 @@ import servers
 from support import IMAGE_PREFIX, docker, wait_for
 from tfmatrix.backends.docker import bases
 from tfmatrix.backends.docker.engine import Engine
-from tfmatrix.backends.runtime import Workshop
 from tfmatrix.plan.matrix import load
-from tfmatrix.progress import Progress
 
 pytestmark = pytest.mark.tensorflow
 
@@ -90,7 +88,7 @@ def test_the_default_base_is_pulled_once_and_then_pinned_by_digest(project, base
         return made
 
     def pull():
-        found = bases.find(Engine(), environment, None, Workshop(project.folder, project.cache, Progress())).id
+        found = bases.find(Engine(), environment, None, project.build_context()).id
         docker("rmi", found)
         return found
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import servers
 from support import wait_for
-from tfmatrix.worker.machine import from_sysctl
+from tfmatrix.worker.shared.machine import from_sysctl
 
 pytestmark = pytest.mark.tensorflow
 
@@ -22,15 +22,15 @@ stranger = { ssh = "stranger" }
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def executor(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ssh")
     with servers.sshd(folder) as (server, variables):
         yield server, variables, folder
     shutil.rmtree(folder)
 
 
-def test_cells_run_natively_and_in_docker_over_ssh(project, lab, base_image):
-    _, variables, folder = lab
+def test_cells_run_natively_and_in_docker_over_ssh(project, executor, base_image):
+    _, variables, folder = executor
     project.copy_cases("mlp_step")
     project.write("src/shared_value.py", "VALUE = 1.5\n")
     project.case(
@@ -48,8 +48,8 @@ def test_cells_run_natively_and_in_docker_over_ssh(project, lab, base_image):
 
 
 @pytest.mark.parametrize("table", ['ssh = "lab"', pytest.param('docker = "ssh://lab"', marks=pytest.mark.exhaustive)])
-def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, lab, base_image, table):
-    server, variables, _ = lab
+def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, executor, base_image, table):
+    server, variables, _ = executor
     project.case(
         "slow",
         """
@@ -74,8 +74,8 @@ def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project
     assert project.containers() == []
 
 
-def test_a_context_by_name_and_one_that_does_not_exist(project, lab, base_image):
-    variables = {**lab[1], "DOCKER_CONFIG": str(project.folder / "docker")}
+def test_a_context_by_name_and_one_that_does_not_exist(project, executor, base_image):
+    variables = {**executor[1], "DOCKER_CONFIG": str(project.folder / "docker")}
     subprocess.run(["docker", "context", "create", "farm", "--docker", "host=ssh://lab"], env=variables, check=True)
     project.case("one", "def step():\n    return 1.5\n")
     hosts = 'host = ["known", "typo"]\n[hosts]\nknown = { docker = "farm" }\ntypo = { docker = "fram" }'

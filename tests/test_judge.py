@@ -6,17 +6,17 @@ from arms import arm
 from tfmatrix.judge.comparison import describe
 from tfmatrix.judge.pairs import judge_pair
 from tfmatrix.judge.verdicts import AGREEING
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Accept, Evidence
 from tfmatrix.store.results import load_evidence
-from tfmatrix.store.shelf import Shelf
 
 SEEDS = range(25)
 DTYPES = [np.float32, np.float64, np.float16, np.complex64, np.int32, np.uint8, np.bool_]
 
 
 @pytest.fixture
-def shelf(tmp_path):
-    return Shelf(tmp_path)
+def store(tmp_path):
+    return ContentStore(tmp_path)
 
 
 def sample(seed):
@@ -24,8 +24,8 @@ def sample(seed):
     return rng, (rng.standard_normal(int(10 ** rng.uniform(0.5, 4.5))) * 10 ** rng.uniform(-6, 6)).astype(np.float32)
 
 
-def verdict(shelf, first, second, x, **options):
-    a, b = (arm(shelf, lambda x, step=step: {"y": step(x)}, x, **options) for step in (first, second))
+def verdict(store, first, second, x, **options):
+    a, b = (arm(store, lambda x, step=step: {"y": step(x)}, x, **options) for step in (first, second))
     forward, backward = judge_pair(a, b), judge_pair(b, a)
     assert forward.verdict == backward.verdict  # swapping the sides changes nothing
     assert forward.findings[0].visible == backward.findings[0].visible
@@ -34,60 +34,60 @@ def verdict(shelf, first, second, x, **options):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("seed", SEEDS)
-def test_an_arm_agrees_with_itself(shelf, seed):
+def test_an_arm_agrees_with_itself(store, seed):
     _, x = sample(seed)
     x[0] = (np.nan, np.inf, 0)[seed % 3]
     dtype = DTYPES[seed % len(DTYPES)]
-    assert verdict(shelf, lambda x: x.astype(dtype), lambda x: x.astype(dtype), x) == "identical"
+    assert verdict(store, lambda x: x.astype(dtype), lambda x: x.astype(dtype), x) == "identical"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_round_off_passes_and_a_fault_does_not(shelf, seed):
+def test_round_off_passes_and_a_fault_does_not(store, seed):
     _, x = sample(seed)
     seventh = np.float32(1 / 7)
-    assert verdict(shelf, lambda x: x / 7, lambda x: x * seventh, x) in AGREEING
-    assert verdict(shelf, lambda x: x / 7, lambda x: x * seventh * np.float32(1.0001), x) == "diverges"
+    assert verdict(store, lambda x: x / 7, lambda x: x * seventh, x) in AGREEING
+    assert verdict(store, lambda x: x / 7, lambda x: x * seventh * np.float32(1.0001), x) == "diverges"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_moved_nan_never_passes(shelf, seed):
+def test_a_moved_nan_never_passes(store, seed):
     rng, x = sample(seed)
     places = rng.choice(x.size, 2, replace=False)
     steps = [lambda x, place=place: np.where(np.arange(x.size) == place, np.nan, x * 0) for place in places]
-    assert verdict(shelf, *steps, x) == "diverges"
+    assert verdict(store, *steps, x) == "diverges"
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_magnified_round_off_is_amplified(shelf, seed):
+def test_magnified_round_off_is_amplified(store, seed):
     x = np.random.default_rng(seed).uniform(1, 2, 2000).astype(np.float32)
     assert (
-        verdict(shelf, lambda x: np.sin(x / 7 * 1e5), lambda x: np.sin(x * np.float32(1e5 / 7)), x, units=16)
+        verdict(store, lambda x: np.sin(x / 7 * 1e5), lambda x: np.sin(x * np.float32(1e5 / 7)), x, units=16)
         == "amplified"
     )
 
 
-def test_huge_values_hide_nothing(shelf):
+def test_huge_values_hide_nothing(store):
     x = np.random.default_rng(0).standard_normal(5000).astype(np.float32)
     mask = np.float32(-1e9) * (np.arange(5000) % 2).astype(np.float32)
-    assert verdict(shelf, lambda x: x + mask, lambda x: mask - x, x) == "diverges"
+    assert verdict(store, lambda x: x + mask, lambda x: mask - x, x) == "diverges"
     ids = np.arange(5000) + 2**60
-    assert verdict(shelf, lambda x: ids, lambda x: ids + (np.arange(5000) == 7), x) == "diverges"
-    assert verdict(shelf, lambda x: x * np.float64(1e300), lambda x: x * np.float64(1.1e300), x) == "diverges"
+    assert verdict(store, lambda x: ids, lambda x: ids + (np.arange(5000) == 7), x) == "diverges"
+    assert verdict(store, lambda x: x * np.float64(1e300), lambda x: x * np.float64(1.1e300), x) == "diverges"
 
 
 @pytest.mark.parametrize(("every", "by", "agrees"), [(100, 1, True), (10, 1, False), (5000, 9, False), (200, 2, False)])
-def test_8_bit_values_may_be_off_by_one_in_a_few_places(shelf, every, by, agrees):
+def test_8_bit_values_may_be_off_by_one_in_a_few_places(store, every, by, agrees):
     pixels = np.random.default_rng(0).integers(0, 200, 20_000).astype(np.uint8)
     off = (by * (np.arange(pixels.size) % every == 0)).astype(np.uint8)
-    assert (verdict(shelf, lambda x: x, lambda x: x + off, pixels, nudges=()) in AGREEING) == agrees
+    assert (verdict(store, lambda x: x, lambda x: x + off, pixels, nudges=()) in AGREEING) == agrees
 
 
-def test_no_verdict_depends_on_the_full_tensors(shelf):
+def test_no_verdict_depends_on_the_full_tensors(store):
     x = np.random.default_rng(0).standard_normal(5000).astype(np.float32)
-    a, b = arm(shelf, lambda x: {"y": x}, x), arm(shelf, lambda x: {"y": x * np.float32(1.01)}, x)
+    a, b = arm(store, lambda x: {"y": x}, x), arm(store, lambda x: {"y": x * np.float32(1.01)}, x)
     whole = describe(judge_pair(a, b), a, b, "mode")
     for digest in a.evidence.full_tensors():
-        shelf.blob_path(digest).unlink()
+        store.blob_path(digest).unlink()
     bare = describe(judge_pair(a, b), a, b, "mode")
     assert whole.findings == bare.findings
     assert whole.measures.share_over_tolerance > 0.99 and bare.measures.share_over_tolerance is None
@@ -103,13 +103,13 @@ def test_no_verdict_depends_on_the_full_tensors(shelf):
         ({"limit": 1}, False),
     ],
 )
-def test_accept_covers_only_what_it_names(shelf, accept, fails):
+def test_accept_covers_only_what_it_names(store, accept, fails):
     x = np.float32([0.1, 0.7])
-    a, b = arm(shelf, lambda x: {"v/a": x, "v/b": x}, x), arm(shelf, lambda x: {"v/a": x * 1.01, "v/b": x * 2}, x)
+    a, b = arm(store, lambda x: {"v/a": x, "v/b": x}, x), arm(store, lambda x: {"v/a": x * 1.01, "v/b": x * 2}, x)
     assert describe(judge_pair(a, b), a, b, "mode", [Accept(case="*", reason="known", **accept)]).fails == fails
 
 
-def test_what_did_not_run_is_never_accepted(shelf):
-    ran = arm(shelf, lambda x: {"y": x}, np.float32([0.1]))
-    missing = load_evidence(shelf, shelf.put(Evidence(status="not-run")), None)
+def test_what_did_not_run_is_never_accepted(store):
+    ran = arm(store, lambda x: {"y": x}, np.float32([0.1]))
+    missing = load_evidence(store, store.put(Evidence(status="not-run")), None)
     assert describe(judge_pair(ran, missing), ran, missing, "mode", [Accept(case="*", reason="all")]).fails

@@ -12,11 +12,10 @@ from pathlib import Path
 import pytest
 from support import IMAGE_PREFIX, RANDOM, ROOT, docker, in_private_mounts
 from tfmatrix.environments import pythons
-from tfmatrix.progress import Progress
-from tfmatrix.run import reuse
-from tfmatrix.run.gate import Gate, in_parallel
+from tfmatrix.execution import reuse
+from tfmatrix.execution.limiter import HostLimiter, in_parallel
 from tfmatrix.store.results import open_results
-from tfmatrix.worker.machine import describe
+from tfmatrix.worker.shared.machine import describe
 
 PARTS = {
     "request": {
@@ -93,13 +92,13 @@ def test_each_change_to_the_machine_reruns_the_arm(project):
 
     copy = shutil.copytree(ROOT / "runner", project.folder / "copy")
     assert not reruns(project, env={"PYTHONPATH": str(copy)})
-    with (copy / "tfmatrix/worker/arm.py").open("a") as worker:
+    with (copy / "tfmatrix/worker/tasks/arm.py").open("a") as worker:
         worker.write("# edited\n")
     assert reruns(project, env={"PYTHONPATH": str(copy)})
 
     if sys.version_info[:2] == (3, 11):  # then a cell runs on the Python that runs tfmatrix
         with project.cache.in_use():
-            other = pythons.fetch("3.11", describe()["platform"], project.cache, Progress())
+            other = pythons.fetch("3.11", describe()["platform"], project.build_context())
         paths = os.pathsep.join([str(ROOT / "runner"), sysconfig.get_path("purelib")])
         assert reruns(project, python=other.folder / "bin/python3", env={"PYTHONPATH": paths})
 
@@ -158,10 +157,10 @@ def test_the_bits_do_not_depend_on_jobs_or_on_fork(project):
 
 @pytest.mark.parametrize(("slots", "memory", "at_once"), [(3, 100, 3), (8, 25, 2), (8, 5, 1)])
 def test_parallel_arms_follow_cores_and_memory(slots, memory, at_once):
-    gate, together, inside, most = Gate(slots, memory), threading.Barrier(at_once), set(), []
+    limiter, together, inside, most = HostLimiter(slots, memory), threading.Barrier(at_once), set(), []
 
     def arm(number):
-        with gate.entered(10):
+        with limiter.entered(10):
             inside.add(number)
             together.wait(20)
             most.append(len(inside))

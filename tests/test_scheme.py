@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 import pytest
-from tfmatrix.worker import scheme
+from tfmatrix.worker.shared import scheme
 
 SEEDS = range(20)
 GOLDEN = ["4a27d3c5773c60aa", "fce1dcc790215572", "369b534917fef5a8", "792eb6f304a26c61"]

@@ -41,6 +41,6 @@ def peak_megabytes(process):
 
 
 def machine():
-    from tfmatrix.worker.machine import describe
+    from tfmatrix.worker.shared.machine import describe
 
     return "{cpu}, {cores} cores".format(**describe()) + f", load {os.getloadavg()[0]:.1f}"

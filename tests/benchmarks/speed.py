@@ -12,8 +12,8 @@ from pathlib import Path
 import harness
 import numpy as np
 from tabulate import tabulate
+from tfmatrix.execution.executor import variables_for
 from tfmatrix.plan.matrix import load
-from tfmatrix.run.lab import variables_for
 
 MODES = ("eager", "graph", "graph-no-grappler")
 SMALL = """argmin_relu bias_before_batchnorm clip_boundary fft_complex fold_epsilon keras_batchnorm

@@ -49,7 +49,7 @@ class PipeChannel:
                 urge()
         self._process.wait()
 
-    def last_words(self) -> str:
+    def exit_reason(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         status = self._process.returncode

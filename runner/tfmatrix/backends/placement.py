@@ -4,20 +4,21 @@ import threading
 from typing import TYPE_CHECKING
 
 from tfmatrix.backends import ssh, venv
-from tfmatrix.backends.runtime import Runtime, Workshop
+from tfmatrix.backends.runtime import Runtime
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import Lock
 from tfmatrix.errors import NotRun
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.schema import Config
-from tfmatrix.worker.machine import this_platform
+from tfmatrix.worker.shared.machine import this_platform
 
 if TYPE_CHECKING:  # the SDK is slow to import, and the other backends do without it
     from tfmatrix.backends.docker.engine import Engine
 
 
 class Placement:
-    def __init__(self, config: Config, backend: str, shop: Workshop) -> None:
-        self.config, self.backend, self.shop = config, backend, shop
+    def __init__(self, config: Config, backend: str, context: BuildContext) -> None:
+        self.config, self.backend, self.context = config, backend, context
         self._engines: dict[str | None, Engine] = {}
         self._connecting: dict[str | None, threading.Lock] = {}
         self._deciding = threading.Lock()
@@ -29,7 +30,7 @@ class Placement:
             if name not in self._engines:
                 connected = engine.Engine(name)
                 with engine.failing_as("the Docker engine failed"):
-                    containers.remove_leftovers(connected, self.shop.cache)
+                    containers.remove_leftovers(connected, self.context.cache)
                 self._engines[name] = connected
             return self._engines[name]
 
@@ -42,10 +43,10 @@ class Placement:
                 try:
                     if self.engine().platform != environment.platform:
                         raise NotRun(f"the Docker engine runs {self.engine().platform}")
-                    bases.find(self.engine(), environment, self.config.base, self.shop)
+                    bases.find(self.engine(), environment, self.config.base, self.context)
                     self.backend = "docker"
                 except NotRun as reason:
-                    self.shop.progress.say(f"Using virtual environments, since {reason}.")
+                    self.context.progress.say(f"Using virtual environments, since {reason}.")
                     self.backend = "venv"
             return self.backend == "docker"
 
@@ -65,15 +66,15 @@ class Placement:
             raise NotRun(f"{failure}, and this machine is not {platform}; {advice}") from None
         if engine.platform != platform and not (can_emulate and self.config.emulate):
             raise NotRun(f"there is no {platform} machine for this cell; {advice}")
-        return images.prepare(lock, engine, self.config.base, self.shop)
+        return images.prepare(lock, engine, self.config.base, self.context)
 
     def prepare(self, lock: Lock, host: str) -> Runtime:
         """Build the environment where its cells will run."""
         environment = lock.environment
         if host in self.config.hosts:
             table = self.config.hosts[host]
-            return ssh.prepare(lock, table.ssh, self.shop) if table.ssh else self._in_docker(lock, table.docker)
+            return ssh.prepare(lock, table.ssh, self.context) if table.ssh else self._in_docker(lock, table.docker)
         native = environment.platform == this_platform()
         if native and (environment.platform.startswith("macos") or not self._uses_docker(environment)):
-            return venv.prepare(lock, self.shop)
+            return venv.prepare(lock, self.context)
         return self._in_docker(lock, None)

@@ -6,15 +6,15 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfmatrix import children
 from tfmatrix.backends import tarballs
 from tfmatrix.backends.pipes import PipeChannel, last_line
-from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime, Workshop
+from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
 from tfmatrix.environments import pythons
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.install import install
 from tfmatrix.environments.locks import Lock
 from tfmatrix.errors import NotRun
-from tfmatrix.worker.machine import ARCHITECTURES
+from tfmatrix.worker.shared.machine import ARCHITECTURES
 
 # Nothing here touches host-key checks: in batch mode an unknown key is refused.
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=6")
@@ -33,10 +33,10 @@ def _in_cache(destination: str, script: str) -> list[str]:
     return command(destination, f"sh -c {shlex.quote(_ENTER + script)}")
 
 
-def _run(destination: str, script: str, data: Iterable[bytes] = ()) -> list[str]:
+def _run(destination: str, script: str, context: BuildContext, data: Iterable[bytes] = ()) -> list[str]:
     pipe = subprocess.PIPE
     try:
-        with children.running(_in_cache(destination, script), stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        with context.children.running(_in_cache(destination, script), stdin=pipe, stdout=pipe, stderr=pipe) as process:
             assert process.stdin
             with contextlib.suppress(BrokenPipeError):
                 process.stdin.writelines(data)
@@ -49,34 +49,34 @@ def _run(destination: str, script: str, data: Iterable[bytes] = ()) -> list[str]
     return out.decode(errors="replace").splitlines()
 
 
-def _send(destination: str, name: str, folder: Path, shop: Workshop) -> None:
+def _send(destination: str, name: str, folder: Path, context: BuildContext) -> None:
     """Unpack beside the target and rename, so that a cut connection leaves nothing that looks finished."""
     script = (
         'find tmp -maxdepth 1 -name "send.*" -mtime +0 -exec rm -rf {} +; t=$(mktemp -d tmp/send.XXXXXX) || exit; '
         f'tar -xf - -C "$t" && test -e "$t/end" && {{ test -d {name} || mv "$t/{name}" . ; }}; '
         's=$?; rm -rf "$t"; exit $s'
     )
-    with shop.progress.doing(f"sending {name} to {destination}"):
-        _run(destination, script, tarballs.stream({name: folder, "end": Path(__file__)}))
+    with context.progress.doing(f"sending {name} to {destination}"):
+        _run(destination, script, context, tarballs.stream({name: folder, "end": Path(__file__)}))
 
 
-def survey(destination: str) -> tuple[str, list[str]]:
+def survey(destination: str, context: BuildContext) -> tuple[str, list[str]]:
     """The host's platform, and what its cache already holds."""
-    listing = _run(destination, 'ls; echo "platform $(uname -s -m)"')
+    listing = _run(destination, 'ls; echo "platform $(uname -s -m)"', context)
     system, machine = next(line for line in reversed(listing) if line.startswith("platform ")).split()[1:]
     return f"{'macos' if system == 'Darwin' else system.lower()}/{ARCHITECTURES.get(machine, machine)}", listing
 
 
-def prepare(lock: Lock, destination: str, shop: Workshop) -> Runtime:
-    wanted, (found, listing) = lock.environment, survey(destination)
+def prepare(lock: Lock, destination: str, context: BuildContext) -> Runtime:
+    wanted, (found, listing) = lock.environment, survey(destination, context)
     if found != wanted.platform:
         raise NotRun(f'the host is {found}, not {wanted.platform}; set platform = "{found}" in its [hosts] table')
-    python = pythons.fetch(wanted.python, wanted.platform, shop.cache, shop.progress)
+    python = pythons.fetch(wanted.python, wanted.platform, context)
     python_name, site_name = f"python-{python.build}", f"packages-{lock.digest[:24]}"
     if python_name not in listing:
-        _send(destination, python_name, python.folder, shop)
+        _send(destination, python_name, python.folder, context)
     if site_name not in listing:
-        _send(destination, site_name, install(lock, shop.project, shop.cache, shop.progress).parent, shop)
+        _send(destination, site_name, install(lock, context).parent, context)
 
     def launch(variables: dict[str, str]) -> PipeChannel:
         given = shlex.join(f"{name}={value}" for name, value in variables.items())

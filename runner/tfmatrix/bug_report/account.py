@@ -2,7 +2,7 @@
 
 import collections
 
-from tfmatrix.bug_report.subject import FAULTS, Subject
+from tfmatrix.bug_report.reported_row import FAULTS, Subject
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.report.model import Report

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import disk
-from tfmatrix.bug_report import account, extract, folder, issue, packing, script
-from tfmatrix.bug_report.subject import choose
-from tfmatrix.judge.choosing import pick_cells, refuse_unknown
+from tfmatrix.bug_report import account, archive_contents, extract, folder, issue, script
+from tfmatrix.bug_report.reported_row import choose
 from tfmatrix.judge.rows import judge
+from tfmatrix.judge.selection import pick_cells, refuse_unknown
 from tfmatrix.report.model import Report
 from tfmatrix.store.results import Results
 
@@ -34,13 +34,13 @@ def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], 
     subject = choose(results, [row for row in report.rows if row.cell.id in picked and mode in (None, row.mode)])
     paragraphs = account.paragraphs(report, subject)
     reproducer = script.write(report, subject, privacy, paragraphs)
-    plan = packing.plan(report, subject, privacy, reproducer.recorded)
+    plan = archive_contents.plan(report, subject, privacy, reproducer.recorded)
     files = {
         folder.ISSUE: issue.render(report, subject, reproducer, plan.left_out).encode(),
         folder.SCRIPT: reproducer.text.encode(),
         **reproducer.beside,
     }
-    packing.write(scratch / folder.ZIP, report, plan, folder.receipt(files))
+    archive_contents.write(scratch / folder.ZIP, report, plan, folder.receipt(files))
     sizes = {name: len(data) for name, data in files.items()} | {folder.ZIP: (scratch / folder.ZIP).stat().st_size}
     written = [
         f"{name} ({disk.size_words(size)}{', too large to attach on GitHub' if size > _GITHUB_BYTES else ''})"

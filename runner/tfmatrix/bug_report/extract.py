@@ -10,17 +10,17 @@ from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.judge.accepting import names
 from tfmatrix.plan.cells import LOCAL
 from tfmatrix.plan.matching import matches
+from tfmatrix.store.content import INDEX, ContentStore
 from tfmatrix.store.documents import Accept, CaseRecord, CellRecord, Damaged, Evidence, Figures, Manifest
 from tfmatrix.store.results import Results
-from tfmatrix.store.shelf import INDEX, Shelf
 
 _TEXTS = {"detail", "message", "log", "notes"}
 
 
-class _Borrowing(Shelf):
+class _Borrowing(ContentStore):
     """Reads the blobs of another shelf, which may hold gigabytes, and never writes to it."""
 
-    def __init__(self, root: Path, lender: Shelf) -> None:
+    def __init__(self, root: Path, lender: ContentStore) -> None:
         super().__init__(root)
         self.lender = lender
 
@@ -29,7 +29,7 @@ class _Borrowing(Shelf):
         return own if own.exists() else self.lender.blob_path(digest)
 
     def put_blob(self, data: bytes, digest: str = "") -> str:
-        return Shelf(self.root).put_blob(data, digest)
+        return ContentStore(self.root).put_blob(data, digest)
 
 
 def _aliases(manifest: Manifest) -> dict[str, str]:
@@ -40,10 +40,10 @@ def _aliases(manifest: Manifest) -> dict[str, str]:
 def _texts(results: Results, case: CaseRecord) -> Iterator[str]:
     yield results.manifest.model_dump_json(include={"matrix", "cells", "accept", "explanations"})
     for digest in {arm.evidence for arm in results.manifest.arms if arm.case == case.name}:
-        evidence = results.shelf.get(Evidence, digest)
+        evidence = results.store.get(Evidence, digest)
         yield from (evidence.detail, evidence.message, evidence.log)
     if case.kind != "model":
-        yield results.shelf.blob(case.files[case.entry]).decode(errors="replace")
+        yield results.store.blob(case.files[case.entry]).decode(errors="replace")
 
 
 def privacy_for(results: Results, case: CaseRecord) -> Privacy:
@@ -53,14 +53,14 @@ def privacy_for(results: Results, case: CaseRecord) -> Privacy:
     return Privacy.hiding(hiding.own_names() | found | secrets | _aliases(results.manifest))
 
 
-def _rewritten(shelf: Shelf, digest: str, privacy: Privacy, is_code: bool) -> str:
+def _rewritten(store: ContentStore, digest: str, privacy: Privacy, is_code: bool) -> str:
     with contextlib.suppress(Damaged, UnicodeDecodeError):  # what is missing stays missing
-        text = shelf.blob(digest).decode()
-        return shelf.put_blob((privacy.code(text) if is_code else privacy.paths(text)).encode())
+        text = store.blob(digest).decode()
+        return store.put_blob((privacy.code(text) if is_code else privacy.paths(text)).encode())
     return digest
 
 
-def _cell(cell: CellRecord, shelf: Shelf, privacy: Privacy, aliases: dict[str, str]) -> CellRecord:
+def _cell(cell: CellRecord, store: ContentStore, privacy: Privacy, aliases: dict[str, str]) -> CellRecord:
     host = cell.axes["host"]
     variables = {n: hiding.REMOVED if hiding.is_secret(n) else privacy.data(v) for n, v in cell.axes["env"].items()}
     files = {axis: json.loads(privacy.paths(json.dumps(cell.axes[axis]))) for axis in ("tensorflow", "packages")}
@@ -70,7 +70,7 @@ def _cell(cell: CellRecord, shelf: Shelf, privacy: Privacy, aliases: dict[str, s
         update={
             "axes": {**cell.axes, **files, "host": aliases.get(host, host), "env": variables},
             "name": "" if telling else privacy.paths(cell.name),
-            "lock": cell.lock and _rewritten(shelf, cell.lock, privacy, is_code=False),
+            "lock": cell.lock and _rewritten(store, cell.lock, privacy, is_code=False),
             "runtime": {},
             "warnings": privacy.data(cell.warnings),
         }
@@ -93,19 +93,19 @@ def _accepts(results: Results, case: str, privacy: Privacy) -> Iterator[Accept]:
 
 
 def extract(results: Results, case: CaseRecord, privacy: Privacy, scratch: Path) -> Results:
-    shelf, manifest = _Borrowing(scratch, results.shelf), results.manifest
-    for key in (path.name for path in (results.shelf.root / INDEX).glob("*")):
-        if figures := results.shelf.look_up(Figures, key):
-            shelf.file_under(key, shelf.put(figures[1]))
+    store, manifest = _Borrowing(scratch, results.store), results.manifest
+    for key in (path.name for path in (results.store.root / INDEX).glob("*")):
+        if figures := results.store.look_up(Figures, key):
+            store.file_under(key, store.put(figures[1]))
     arms = [arm for arm in manifest.arms if arm.case == case.name]
-    evidence = {d: shelf.put(_evidence(results.shelf.get(Evidence, d), privacy)) for d in {a.evidence for a in arms}}
-    fixtures = {d: shelf.put(results.fixture(d)) for d in {arm.fixture for arm in arms} if d}
-    cells = [_cell(cell, shelf, privacy, _aliases(manifest)) for cell in manifest.cells]
+    evidence = {d: store.put(_evidence(results.store.get(Evidence, d), privacy)) for d in {a.evidence for a in arms}}
+    fixtures = {d: store.put(results.fixture(d)) for d in {arm.fixture for arm in arms} if d}
+    cells = [_cell(cell, store, privacy, _aliases(manifest)) for cell in manifest.cells]
     renamed = {
         old.name: new.axes["host"] for old, new in zip(manifest.cells, cells, strict=True) if old.name != new.name
     }
     prose = Privacy.hiding(renamed | privacy.names)
-    files = {p: _rewritten(shelf, d, privacy, is_code=True) if p.endswith(".py") else d for p, d in case.files.items()}
+    files = {p: _rewritten(store, d, privacy, is_code=True) if p.endswith(".py") else d for p, d in case.files.items()}
     changed = {
         "matrix": "",
         "cells": cells,
@@ -122,4 +122,4 @@ def extract(results: Results, case: CaseRecord, privacy: Privacy, scratch: Path)
         ],
     }
     # Through its encoding, so that no record keeps a cached property of the original.
-    return Results(Manifest.decode(manifest.model_copy(update=changed).encode(), "the extract"), shelf)
+    return Results(Manifest.decode(manifest.model_copy(update=changed).encode(), "the extract"), store)

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 
 from tfmatrix import digests, disk
-from tfmatrix.bug_report.packing import is_shareable
+from tfmatrix.bug_report.archive_contents import is_shareable
 from tfmatrix.errors import Problem
 
 ISSUE, SCRIPT, ZIP = "issue.md", "reproduce.py", "results.zip"

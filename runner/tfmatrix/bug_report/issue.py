@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tfmatrix.bug_report import account
-from tfmatrix.bug_report.behaviour import variables_of
+from tfmatrix.bug_report.reported_row import Subject
 from tfmatrix.bug_report.script import Script
-from tfmatrix.bug_report.subject import Subject
+from tfmatrix.bug_report.script_parts import variables_of
 from tfmatrix.report import markdown
 from tfmatrix.report.markdown import text
 from tfmatrix.report.model import Report, printable

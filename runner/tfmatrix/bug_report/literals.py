@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Damaged, StoredArray
-from tfmatrix.store.shelf import Shelf
 
 Array = NDArray[Any]
 _MOST_INLINE = 1000  # values; a string counts once for every ten bytes
@@ -30,8 +30,8 @@ def _strings(data: bytes, count: int) -> Array:
     return np.array([data[start:end] for start, end in zip([8 * count, *ends], ends, strict=False)], object)
 
 
-def load(shelf: Shelf, stored: StoredArray) -> Value:
-    data = shelf.blob(stored.blob)
+def load(store: ContentStore, stored: StoredArray) -> Value:
+    data = store.blob(stored.blob)
     try:
         if stored.dtype == "string":
             flat = _strings(data, math.prod(stored.shape))

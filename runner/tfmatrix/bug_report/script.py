@@ -11,15 +11,15 @@ from typing import Any
 
 import jinja2
 
-from tfmatrix.bug_report import behaviour, literals, source, watching
+from tfmatrix.bug_report import literals, script_parts, source, watching
+from tfmatrix.bug_report.archive_contents import is_shareable
 from tfmatrix.bug_report.literals import Value
-from tfmatrix.bug_report.packing import is_shareable
 from tfmatrix.bug_report.privacy import Privacy
-from tfmatrix.bug_report.subject import Subject
+from tfmatrix.bug_report.reported_row import Subject
 from tfmatrix.report.model import Report, printable
 from tfmatrix.report.sentences import counted
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Damaged, Summary
-from tfmatrix.store.shelf import Shelf
 
 ARRAYS, FILES = "reproduce.npz", "files"
 _CASE = "pass  # the case goes here"
@@ -69,17 +69,17 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
-def _frozen(subject: Subject, shelf: Shelf) -> tuple[dict[str, Value], dict[str, Value]] | None:
+def _frozen(subject: Subject, store: ContentStore) -> tuple[dict[str, Value], dict[str, Value]] | None:
     """The fixture's inputs and weights, if the results hold them."""
     with contextlib.suppress(Damaged):
         if fixture := subject.arm.fixture:
             names = [name for name in watching.weight_names(subject.arm) if name in fixture.variables]
-            inputs = {name: literals.load(shelf, stored) for name, stored in fixture.inputs.items()}
-            return inputs, {name: literals.load(shelf, fixture.variables[name]) for name in names}
+            inputs = {name: literals.load(store, stored) for name, stored in fixture.inputs.items()}
+            return inputs, {name: literals.load(store, fixture.variables[name]) for name in names}
     return None
 
 
-def _files(subject: Subject, shelf: Shelf, code: str) -> tuple[dict[str, bytes], list[str]]:
+def _files(subject: Subject, store: ContentStore, code: str) -> tuple[dict[str, bytes], list[str]]:
     """Those that the script needs beside it, and those among them that it cannot have."""
     case, found = subject.case, {}
     inlined = {case.options.get("inputs")} if case.kind == "model" else {case.entry}
@@ -87,7 +87,7 @@ def _files(subject: Subject, shelf: Shelf, code: str) -> tuple[dict[str, bytes],
     wanted += [case.entry] if wanted and case.kind != "model" and "__file__" in code else []
     for place in filter(is_shareable, wanted):
         with contextlib.suppress(Damaged):
-            found[f"{FILES}/{place}"] = shelf.blob(case.files[place])
+            found[f"{FILES}/{place}"] = store.blob(case.files[place])
     return found, [place for place in wanted if f"{FILES}/{place}" not in found]
 
 
@@ -116,14 +116,14 @@ def _plain_record(summary: Summary) -> str:
 
 def write(report: Report, subject: Subject, privacy: Privacy, about: list[str]) -> Script:
     """`about` are the paragraphs of its docstring."""
-    templates, shelf, record = _templates(), report.results.shelf, subject.case
-    watches, frozen = watching.watches(subject), _frozen(subject, shelf)
+    templates, store, record = _templates(), report.results.store, subject.case
+    watches, frozen = watching.watches(subject), _frozen(subject, store)
     if record.kind == "model":
         gradients = not watches or any(watch.name.startswith("grads/") for watch in watches)
         code = templates.get_template("model.py.j2").render(case=record, gradients=gradients)
     else:
-        code = shelf.blob(record.files[record.entry]).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    beside, lacks = _files(subject, shelf, code)
+        code = store.blob(record.files[record.entry]).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    beside, lacks = _files(subject, store, code)
     case = source.read("" if record.kind == "script" else code.replace("__file__", "CASE_FILE"), record.entry)
     recorded = {watch.name: watch.recorded for watch in watches if isinstance(watch.recorded, Value)}
     inputs, weights = frozen or ({}, {})
@@ -132,7 +132,7 @@ def write(report: Report, subject: Subject, privacy: Privacy, about: list[str]) 
     filed = any(not key.startswith("recorded") for key in stored)
     absent = not frozen and subject.arm.fixture is not None
     text = templates.get_template("script.py.j2" if record.kind == "script" else "case.py.j2").render(
-        **behaviour.of(report, subject, case, watches),
+        **script_parts.of(report, subject, case, watches),
         about=about,
         record=record,
         case=case,

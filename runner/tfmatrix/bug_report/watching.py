@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfmatrix.bug_report.literals import Value
-from tfmatrix.bug_report.subject import Subject
+from tfmatrix.bug_report.reported_row import Subject
 from tfmatrix.errors import Problem
 from tfmatrix.judge.elementwise import full_values
 from tfmatrix.judge.rule import ABSOLUTE, RELATIVE, norms
 from tfmatrix.judge.verdicts import FAILING, Finding
 from tfmatrix.store.documents import Summary, is_whole
-from tfmatrix.store.results import Loaded
+from tfmatrix.store.results import LoadedArm
 
 _MOST_TENSORS = 4
 _OPTIMIZER_SCALARS = ("iterations", "u_product")
@@ -29,7 +29,7 @@ class Watch:
     recorded: Value | Summary | None  # the other cell's: a Summary where it has no numbers
 
 
-def _variable_names(arm: Loaded) -> list[str]:
+def _variable_names(arm: LoadedArm) -> list[str]:
     loaded = [name.removeprefix("loaded/") for name in arm.evidence.tensors if name.startswith("loaded/")]
     return loaded or list(arm.fixture.variables if arm.fixture else ())
 
@@ -44,14 +44,14 @@ def _optimizers(names: Sequence[str]) -> list[str]:
     return [path for path in paths if all(is_slot(n.removeprefix(path)) for n in names if n.startswith(path))]
 
 
-def weight_names(arm: Loaded) -> list[str]:
+def weight_names(arm: LoadedArm) -> list[str]:
     """The variables but for the optimizers' own, in the order in which a walk through the model meets them."""
     names = _variable_names(arm)
     optimizers = tuple(_optimizers(names))
     return [name for name in names if not name.startswith(optimizers)]
 
 
-def variable_code(arm: Loaded, tensor: str) -> str | None:
+def variable_code(arm: LoadedArm, tensor: str) -> str | None:
     """The script's expression for the variable behind `variables/…` or `loaded/…`."""
     name, weights, names = tensor.partition("/")[2], weight_names(arm), _variable_names(arm)
     if name in weights:
@@ -65,11 +65,11 @@ def variable_code(arm: Loaded, tensor: str) -> str | None:
     return None
 
 
-def is_variable(arm: Loaded, tensor: str) -> bool:
+def is_variable(arm: LoadedArm, tensor: str) -> bool:
     return tensor.startswith(("variables/", "loaded/")) and bool(_variable_names(arm))
 
 
-def list_names(arm: Loaded, tensors: Sequence[str]) -> dict[tuple[str, int], str]:
+def list_names(arm: LoadedArm, tensors: Sequence[str]) -> dict[tuple[str, int], str]:
     """A list of gradients is recorded under its variables' names: the name for each list and position in use."""
     weights, found = set(weight_names(arm)), {}
     for tensor in (name.partition("@")[0] for name in tensors if not is_variable(arm, name)):
@@ -95,7 +95,7 @@ def _limit(finding: Finding, dtype: str) -> float:
     return min(finding.distance / 2, math.sqrt(finding.visible * unit * finding.distance))
 
 
-def _recorded(name: str, ours: Loaded, theirs: Loaded) -> Value | Summary | None:
+def _recorded(name: str, ours: LoadedArm, theirs: LoadedArm) -> Value | Summary | None:
     """None if the results no longer hold the full tensor."""
     owner, tensor = theirs, theirs.evidence.tensors.get(name)
     runs = tensor.runs if tensor else ours.evidence.tensors[name].start
@@ -119,7 +119,7 @@ def _recorded(name: str, ours: Loaded, theirs: Loaded) -> Value | Summary | None
     return Value(flat.astype(run.dtype if known else np.float32).reshape(run.shape), run.dtype)
 
 
-def _is_clipped(finding: Finding, name: str, arm: Loaded) -> bool:
+def _is_clipped(finding: Finding, name: str, arm: LoadedArm) -> bool:
     """The rule also judges huge floats clipped, and then its figures are those of that smaller view."""
     run = arm.evidence.tensors[name].runs[0] if name in arm.evidence.tensors else None
     if not (run and run.sketch and run.second) or "int" in run.dtype:

@@ -20,23 +20,25 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.diagnose import subject
+    from tfmatrix.diagnose import bisect_plan
     from tfmatrix.diagnose.bisect import bisect
+    from tfmatrix.execution.executor import open_executor
     from tfmatrix.plan.matching import parse_selector
     from tfmatrix.report.table import wrapped
-    from tfmatrix.run.lab import open_lab
     from tfmatrix.store.documents import FORMAT
 
-    span = subject.checked_version(args.old, "--old"), subject.checked_version(args.new, "--new")
+    span = bisect_plan.checked_version(args.old, "--old"), bisect_plan.checked_version(args.new, "--new")
     if not args.matrix and Path("matrix.toml").exists():
         args.matrix = Path("matrix.toml")
     own = options.matrix(args) if args.matrix else None
-    matrix = subject.planned(args.case, span[0], args.cell, own, options.default_platform(args))
+    matrix = bisect_plan.planned(args.case, span[0], args.cell, own, options.default_platform(args))
     pins_python = parse_selector(args.cell).get("python", ["default"]) != ["default"]
-    cell_at = functools.partial(subject.at_release, matrix.baseline, pins_python=pins_python)
-    with open_lab(matrix, options.backend(args), args.jobs) as lab:
-        lab.progress.say(wrapped(f"Bisecting {matrix.cases[0].name} from [{matrix.labels()[matrix.baseline]}].", 80))
-        found = bisect(lab, cell_at, span, args.mode)
+    cell_at = functools.partial(bisect_plan.at_release, matrix.baseline, pins_python=pins_python)
+    with open_executor(matrix, options.backend(args), args.jobs) as executor:
+        executor.progress.say(
+            wrapped(f"Bisecting {matrix.cases[0].name} from [{matrix.labels()[matrix.baseline]}].", 80)
+        )
+        found = bisect(executor, cell_at, span, args.mode)
     body = {"format": FORMAT, "case": matrix.cases[0].name, "summary": found.text, **found.data}
     print(json.dumps(body, indent=2) if args.format == "json" else wrapped(found.text, 80))
     return 0

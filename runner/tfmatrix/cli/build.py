@@ -15,25 +15,25 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from tfmatrix.execution.executor import open_executor
+    from tfmatrix.execution.limiter import in_parallel
+    from tfmatrix.execution.run import lock_all
     from tfmatrix.plan import support
     from tfmatrix.plan.cells import Cell
-    from tfmatrix.run.gate import in_parallel
-    from tfmatrix.run.lab import open_lab
-    from tfmatrix.run.pipeline import lock_all
 
     matrix = options.matrix(args)
     cells = {(c.environment, c.host): c for c in matrix.pick_cells(args.cell) if not support.why_no_cell(c)}.values()
-    with open_lab(matrix, options.backend(args), args.jobs) as lab:
+    with open_executor(matrix, options.backend(args), args.jobs) as executor:
 
         def build(cell: Cell) -> tuple[bool, str]:
             try:
-                return True, f"ready ({lab.runtime(cell).backend})"
+                return True, f"ready ({executor.runtime(cell).backend})"
             except Unsupported as reason:
                 return True, f"unsupported: {reason}"
             except NotRun as reason:
                 return False, f"failed: {reason}"
 
-        lock_all(lab, list(cells))
+        lock_all(executor, list(cells))
         outcomes = in_parallel(build, cells, args.jobs or 2)
     for cell, (_, text) in zip(cells, outcomes, strict=True):
         print(f"{cell.environment}{f', on {cell.host}' if cell.host in matrix.config.hosts else ''}: {text}")

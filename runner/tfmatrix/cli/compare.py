@@ -26,7 +26,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.judge.choosing import Request, changes_for
+    from tfmatrix.judge.selection import Request, changes_for
     from tfmatrix.report.upgrade import as_json, markdown, table
     from tfmatrix.report.upgrade.model import Upgrade
     from tfmatrix.store.results import open_results

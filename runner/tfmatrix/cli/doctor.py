@@ -26,7 +26,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def _machine() -> Iterator[tuple[str, str]]:
     from tfmatrix.store import trim
     from tfmatrix.store.cache import Cache
-    from tfmatrix.worker.machine import describe
+    from tfmatrix.worker.shared.machine import describe
 
     here, cache = describe(), Cache()
     memory = disk.size_words(here["free_memory"])
@@ -69,12 +69,16 @@ def _docker() -> Iterator[tuple[str, str]]:
 def _matrix(args: argparse.Namespace) -> Iterator[tuple[str, str]]:
     from tfmatrix.backends import ssh
     from tfmatrix.backends.docker.engine import Engine
+    from tfmatrix.environments.context import BuildContext
+    from tfmatrix.progress import Progress
+    from tfmatrix.store.cache import Cache
 
     matrix = options.matrix(args)
+    context = BuildContext(matrix.folder, Cache(), Progress())
     yield "matrix", f"{args.matrix}: {len(matrix.cells)} cells, {len(matrix.cases)} cases"
     for name, host in matrix.config.hosts.items():
         try:
-            yield "host", f"{name}: {ssh.survey(host.ssh)[0] if host.ssh else Engine(host.docker).platform}"
+            yield "host", f"{name}: {ssh.survey(host.ssh, context)[0] if host.ssh else Engine(host.docker).platform}"
         except NotRun as reason:
             yield "host", f"{name}: {reason}"
 

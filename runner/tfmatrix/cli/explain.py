@@ -41,29 +41,29 @@ def _text(explanation: "Explanation") -> str:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.diagnose import choosing, keeping, local
+    from tfmatrix.diagnose import keeping, local, row_choice
     from tfmatrix.diagnose.explain import explain
+    from tfmatrix.execution.executor import open_executor
     from tfmatrix.report.model import Report
     from tfmatrix.report.sentences import counted
     from tfmatrix.report.table import wrapped
-    from tfmatrix.run.lab import open_lab
     from tfmatrix.store.documents import FORMAT
     from tfmatrix.store.results import open_results
 
     with open_results(args.results) as whole:
-        results = choosing.of_one_case(whole, args.case)
+        results = row_choice.of_one_case(whole, args.case)
         report = Report(results)
-        row = choosing.choose(results, report.rows, args.mode, args.cell, args.against)
+        row = row_choice.choose(results, report.rows, args.mode, args.cell, args.against)
         args.matrix = local.matrix_file(args.matrix, args.results, results.manifest.matrix)
         if not (args.backend or os.environ.get("TFMATRIX_BACKEND")) and row.cell.backend in options.BACKENDS:
             args.backend = row.cell.backend
         matrix = options.matrix(args)
         sides = local.sides_of(row, results, matrix)
-        with open_lab(matrix, options.backend(args), args.jobs) as lab:
-            bench = local.bench_for(lab, row, sides, results, args.results)
+        with open_executor(matrix, options.backend(args), args.jobs) as executor:
+            context = local.context_for(executor, row, sides, results, args.results)
             title = f"{report.title(row)}, in [{report.label(row.cell)}]"
-            lab.progress.say(wrapped(f"Explaining {title}, with the case from {args.matrix}.", _WIDTH))
-            found = explain(bench, sides, row, report, local.notes_on(lab, sides, results))
+            executor.progress.say(wrapped(f"Explaining {title}, with the case from {args.matrix}.", _WIDTH))
+            found = explain(context, sides, row, report, local.notes_on(executor, sides, results))
     refusal = keeping.keep(found, args.results, results.manifest.arms)
     if args.format == "json":
         about = {"case": row.case, "mode": row.mode, "against": row.against, "cell": row.cell.selectable}
@@ -74,5 +74,5 @@ def main(args: argparse.Namespace) -> int:
     kept = f"were not stored: {refusal}" if refusal else f"are stored in {args.results}"
     others = sum(other.fails and other is not row for other in report.rows)
     more = f" Other failing rows of this case: {others}; pick one with --mode, --cell and --against." if others else ""
-    lab.progress.say(wrapped(f"Ran {counted(lab.ran, 'further arm')}. The findings {kept}.{more}", _WIDTH))
+    executor.progress.say(wrapped(f"Ran {counted(executor.ran, 'further arm')}. The findings {kept}.{more}", _WIDTH))
     return 0

@@ -15,14 +15,19 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from tfmatrix.environments import locks
+    from tfmatrix.environments.context import BuildContext
     from tfmatrix.plan.matrix import environments
     from tfmatrix.progress import Progress
+    from tfmatrix.store.cache import Cache
 
     matrix, status, progress = options.matrix(args), 0, Progress()
     cells = matrix.pick_cells(args.cell)
     for environment in environments(cells):
         try:
-            print(locks.FOLDER / locks.obtain(environment, matrix.folder, progress, args.upgrade).name)
+            print(
+                locks.FOLDER
+                / locks.obtain(environment, BuildContext(matrix.folder, Cache(), progress), args.upgrade).name
+            )
         except Unsupported as reason:
             for cell in (cell for cell in cells if cell.environment == environment):
                 matrix.refuse_if_named(cell, str(reason))

@@ -22,21 +22,21 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.report import markdown
     from tfmatrix.report.model import Report
     from tfmatrix.store import publish
+    from tfmatrix.store.content import ContentStore
     from tfmatrix.store.merge import merge
     from tfmatrix.store.results import Results, open_results
-    from tfmatrix.store.shelf import Shelf
 
     publish.check_ours(args.out)
     with contextlib.ExitStack() as stack:
         parts = [stack.enter_context(open_results(path)) for path in args.parts]
         args.out.absolute().parent.mkdir(parents=True, exist_ok=True)
         # Beside --out, so that files are linked and not copied twice.
-        shelf = Shelf(
+        store = ContentStore(
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".tfmatrix-", dir=args.out.absolute().parent)))
         )
-        results = Results(merge(parts, shelf), shelf)
+        results = Results(merge(parts, store), store)
         report = Report(results, judge(results, keep=True))
         keys = (row.comparison.figures_key for row in report.rows)
-        publish.publish(results.manifest, shelf, keys, args.out, markdown.render(report))
+        publish.publish(results.manifest, store, keys, args.out, markdown.render(report))
         sys.stdout.write(formats.render(report, args.format))
     return 0

@@ -69,7 +69,7 @@ def backend(args: argparse.Namespace) -> str:
 
 def default_platform(args: argparse.Namespace) -> str:
     from tfmatrix.plan.schema import PLATFORMS
-    from tfmatrix.worker.machine import this_platform
+    from tfmatrix.worker.shared.machine import this_platform
 
     platform = getattr(args, "default_platform", None) or this_platform()
     if platform not in PLATFORMS:

@@ -12,9 +12,9 @@ from tfmatrix.errors import Problem
 from tfmatrix.report import formats
 
 if TYPE_CHECKING:
+    from tfmatrix.execution.executor import Executor
+    from tfmatrix.execution.run import Run
     from tfmatrix.report.model import Report
-    from tfmatrix.run.lab import Lab
-    from tfmatrix.run.pipeline import Run
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,47 +38,53 @@ def _judged(run: "Run", args: argparse.Namespace) -> tuple["Report", str, str]:
     from tfmatrix.report.model import Report
     from tfmatrix.store.results import Results
 
-    with run.lab.progress.doing("judging", slow=False):
-        results = Results(run.manifest(os.path.relpath(args.matrix, args.out)), run.lab.cache)
+    with run.executor.progress.doing("judging", slow=False):
+        results = Results(run.manifest(os.path.relpath(args.matrix, args.out)), run.executor.cache)
         report = Report(results, judge(results, keep=True))
         return report, formats.render(report, args.format), markdown.render(report)
 
 
-def _keep(lab: "Lab", report: "Report", table: str, out: Path) -> None:
+def _keep(executor: "Executor", report: "Report", table: str, out: Path) -> None:
     from tfmatrix.store import publish
     from tfmatrix.store.results import MANIFEST
 
     if report.judged_nothing and (out / MANIFEST).exists():
-        lab.progress.say(f"The earlier results in {out} were kept.")
+        executor.progress.say(f"The earlier results in {out} were kept.")
         return
     if any(row.verdict == "not-run" for row in report.rows) and (previous := publish.keep_previous(out)):
-        lab.progress.say(f"This run is incomplete, so the earlier results were kept in {previous}.")
-    publish.publish(report.results.manifest, lab.cache, [row.comparison.figures_key for row in report.rows], out, table)
-    lab.progress.say(f"Ran {lab.ran} arms and reused {lab.reused}. The table is in {out / publish.TABLE}.")
+        executor.progress.say(f"This run is incomplete, so the earlier results were kept in {previous}.")
+    publish.publish(
+        report.results.manifest, executor.cache, [row.comparison.figures_key for row in report.rows], out, table
+    )
+    executor.progress.say(
+        f"Ran {executor.ran} arms and reused {executor.reused}. The table is in {out / publish.TABLE}."
+    )
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.run.lab import open_lab
-    from tfmatrix.run.pipeline import Run
+    from tfmatrix.execution.executor import open_executor
+    from tfmatrix.execution.run import Run
     from tfmatrix.store import publish
 
     matrix = options.matrix(args)
     cells, cases = matrix.pick_cells(args.cell), matrix.pick_cases(args.case)
     publish.check_ours(args.out)
-    with open_lab(matrix, options.backend(args), args.jobs, args.fresh) as lab:
+    with open_executor(matrix, options.backend(args), args.jobs, args.fresh) as executor:
         given = (
-            publish.import_fixtures(args.fixtures, [case.name for case in cases], lab.cache) if args.fixtures else {}
+            publish.import_fixtures(args.fixtures, [case.name for case in cases], executor.cache)
+            if args.fixtures
+            else {}
         )
         for case in cases if args.fixtures else ():
             if case.name not in given and case.kind != "script":
-                lab.progress.say(f"{args.fixtures} has no fixture for {case.name}, so it gets its own.")
-        run = Run(lab, cells, cases)
+                executor.progress.say(f"{args.fixtures} has no fixture for {case.name}, so it gets its own.")
+        run = Run(executor, cells, cases)
         run.perform(given)
         report, printed, table = run.despite_ctrl_c(lambda: _judged(run, args))
-        lab.progress.close()
+        executor.progress.close()
         sys.stdout.write(printed)
         sys.stdout.flush()
-        run.despite_ctrl_c(lambda: _keep(lab, report, table, args.out))
+        run.despite_ctrl_c(lambda: _keep(executor, report, table, args.out))
     if run.interrupted:
         return INTERRUPTED
     if report.judged_nothing:

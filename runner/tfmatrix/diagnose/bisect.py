@@ -8,18 +8,18 @@ from typing import Any
 from packaging.version import Version
 
 from tfmatrix.diagnose import halving
-from tfmatrix.diagnose.behaviour import Arms, Unclear, Values, Verdict, to_follow
-from tfmatrix.diagnose.bench import Answer, Bench, Setup
-from tfmatrix.diagnose.subject import modes_of
+from tfmatrix.diagnose.bisect_plan import modes_of
+from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup
+from tfmatrix.diagnose.followed import Arms, Unclear, Values, Verdict, to_follow
 from tfmatrix.environments import releases
 from tfmatrix.environments.requirements import distribution
 from tfmatrix.errors import NotRun, Problem, Unsupported
+from tfmatrix.execution import freezing
+from tfmatrix.execution.executor import Executor
 from tfmatrix.plan.cases import SCRIPT
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.support import release
 from tfmatrix.report.sentences import sentence
-from tfmatrix.run import freezing
-from tfmatrix.run.lab import Lab
 from tfmatrix.store.documents import CaseRecord
 
 _KERAS_3 = (2, 16)  # the first TensorFlow that runs with a Keras other than its own
@@ -33,37 +33,39 @@ class Tried:
     arms: Arms
 
 
-def _version(lab: Lab, cell: Cell) -> str:
+def _version(executor: Executor, cell: Cell) -> str:
     """What "2.18" or "nightly" came to."""
     wanted = cell.environment
-    return lab.lock(cell).packages.get(distribution(wanted.version, wanted.platform), wanted.version)
+    return executor.lock(cell).packages.get(distribution(wanted.version, wanted.platform), wanted.version)
 
 
-def _try(bench: Bench, cell: Cell, modes: Sequence[str]) -> Tried:
-    lab = bench.lab
-    packages = lab.lock(cell).packages
+def _try(context: ExperimentContext, cell: Cell, modes: Sequence[str]) -> Tried:
+    executor = context.executor
+    packages = executor.lock(cell).packages
     try:
-        with lab.progress.doing(f"trying {cell.environment}"):
-            arms = bench.run_all([Setup(cell, mode) for mode in modes])
+        with executor.progress.doing(f"trying {cell.environment}"):
+            arms = context.run_all([Setup(cell, mode) for mode in modes])
     finally:
-        lab.release(cell)
+        executor.release(cell)
     keras = next((packages[name] for name in ("tf-keras", "keras", "keras-nightly") if name in packages), "")
-    return Tried(cell, _version(lab, cell), keras, dict(zip(modes, arms, strict=True)))
+    return Tried(cell, _version(executor, cell), keras, dict(zip(modes, arms, strict=True)))
 
 
-def _bench(lab: Lab, case: CaseRecord, ends: Sequence[Cell]) -> Bench:
-    frozen = freezing.freeze(lab, [case], ends, {})
+def _context(executor: Executor, case: CaseRecord, ends: Sequence[Cell]) -> ExperimentContext:
+    frozen = freezing.freeze(executor, [case], ends, {})
     if case.kind != SCRIPT and case.name not in frozen.digests:
-        lab.machine(ends[0])  # raises the reason, if it lies with the cell
-        raise Problem(f"{case.name} builds at neither end: {frozen.why_not(lab.cache, case.name)}")
-    return Bench(lab, case, frozen.digests.get(case.name))
+        executor.machine(ends[0])  # raises the reason, if it lies with the cell
+        raise Problem(f"{case.name} builds at neither end: {frozen.why_not(executor.cache, case.name)}")
+    return ExperimentContext(executor, case, frozen.digests.get(case.name))
 
 
-def _may_use_keras(bench: Bench, cell: Cell) -> bool:
-    if bench.case.kind == "model" or cell.environment.packages:
+def _may_use_keras(context: ExperimentContext, cell: Cell) -> bool:
+    if context.case.kind == "model" or cell.environment.packages:
         return True
     return any(
-        b"keras" in bench.lab.cache.blob(blob) for name, blob in bench.case.files.items() if name.endswith(".py")
+        b"keras" in context.executor.cache.blob(blob)
+        for name, blob in context.case.files.items()
+        if name.endswith(".py")
     )
 
 
@@ -75,18 +77,18 @@ def crossings(old: Tried, new: Tried) -> Iterator[tuple[Tried, str]]:
         yield from ((new, old.keras), (old, new.keras))
 
 
-def _responsible(bench: Bench, followed: Verdict | Values, old: Tried, new: Tried) -> Answer:
+def _responsible(context: ExperimentContext, followed: Verdict | Values, old: Tried, new: Tried) -> Answer:
     data: dict[str, Any] = {"keras": {"last_old": old.keras, "first_new": new.keras}, "responsible": "tensorflow"}
     if old.keras == new.keras:
         return Answer(f"Both have Keras {old.keras}." if old.keras else "", data)
     text = f"Keras changed too, from {old.keras or 'the built-in one'} to {new.keras}"
-    if not _may_use_keras(bench, old.cell):
+    if not _may_use_keras(context, old.cell):
         return Answer(f"{text}, but the case does not use it.", data)
     reason = "these releases each run only with their own"
     for end, keras in crossings(old, new):
         cell = dataclasses.replace(end.cell, environment=dataclasses.replace(end.cell.environment, keras=keras))
         try:
-            crossed = _try(bench, cell, followed.modes)
+            crossed = _try(context, cell, followed.modes)
             followed.is_old(crossed.arms)
         except (NotRun, Unsupported, Unclear, Problem) as failure:
             reason = str(failure)
@@ -100,29 +102,29 @@ def _responsible(bench: Bench, followed: Verdict | Values, old: Tried, new: Trie
     return Answer(sentence(f"{text}, and the two could not be told apart: {reason}"), {**data, "responsible": None})
 
 
-def _ends(lab: Lab, cells: Sequence[Cell], modes: Sequence[str]) -> tuple[Bench, Tried, Tried]:
+def _ends(executor: Executor, cells: Sequence[Cell], modes: Sequence[str]) -> tuple[ExperimentContext, Tried, Tried]:
     for flag, cell in zip(("--old", "--new"), cells, strict=True):
         try:
-            lab.lock(cell)
+            executor.lock(cell)
         except (NotRun, Unsupported, Problem) as reason:
             raise Problem(f"{flag} {cell.environment.tensorflow}: {str(reason).removeprefix('tensorflow: ')}") from None
-    versions = [_version(lab, cell) for cell in cells]
+    versions = [_version(executor, cell) for cell in cells]
     if Version(versions[0]) >= Version(versions[1]):
         raise Problem(f"--old must be earlier than --new, and {versions[0]} is not earlier than {versions[1]}")
-    bench = _bench(lab, lab.record(lab.matrix.cases[0]), cells)
-    old, new = (_try(bench, cell, modes) for cell in cells)
+    context = _context(executor, executor.record(executor.matrix.cases[0]), cells)
+    old, new = (_try(context, cell, modes) for cell in cells)
     for end in (old, new):
         for mode, arm in end.arms.items():
             if arm.evidence.status == "unsupported":
                 raise Problem(f"{end.version} has no {mode} mode for this case: {arm.evidence.detail}")
-    return bench, old, new
+    return context, old, new
 
 
-def bisect(lab: Lab, cell_at: Callable[[str], Cell], span: tuple[str, str], mode: str | None) -> Answer:
-    modes = modes_of(lab.matrix.cases[0], mode)
-    bench, old, new = _ends(lab, [cell_at(version) for version in span], modes)
-    tried, skipped, name = {old.version: old, new.version: new}, dict[str, str](), bench.case.name
-    followed = to_follow(modes, old.arms, new.arms, bench.case.limit, mode)
+def bisect(executor: Executor, cell_at: Callable[[str], Cell], span: tuple[str, str], mode: str | None) -> Answer:
+    modes = modes_of(executor.matrix.cases[0], mode)
+    context, old, new = _ends(executor, [cell_at(version) for version in span], modes)
+    tried, skipped, name = {old.version: old, new.version: new}, dict[str, str](), context.case.name
+    followed = to_follow(modes, old.arms, new.arms, context.case.limit, mode)
     if followed is None:
         ran = [mode] if mode else [each for each in modes if old.arms[each].evidence.status == "ok"]
         text = f"{name} behaves alike in {old.version} and {new.version}: the same verdicts, and values that agree"
@@ -131,21 +133,21 @@ def bisect(lab: Lab, cell_at: Callable[[str], Cell], span: tuple[str, str], mode
 
     def is_old(version: str) -> bool | None:
         try:
-            tried[version] = _try(bench, cell_at(version), followed.modes)
+            tried[version] = _try(context, cell_at(version), followed.modes)
             return followed.is_old(tried[version].arms)
         except (NotRun, Unsupported, Unclear, Problem) as reason:
             skipped[version] = str(reason)
-            lab.progress.say(sentence(f"Skipping {version}: {reason}"))
+            executor.progress.say(sentence(f"Skipping {version}: {reason}"))
             return None
 
-    with lab.progress.doing("listing the releases"):
-        inner = releases.between(old.version, new.version, old.cell.environment.platform, lab.matrix.folder)
+    with executor.progress.doing("listing the releases"):
+        inner = releases.between(old.version, new.version, old.cell.environment.platform, executor.build_context)
     ordered = [old.version, *inner, new.version]
     pair = halving.narrow(ordered, is_old)
     last_old, first_new = (tried[version] for version in pair)
     unsure = ordered[ordered.index(pair[0]) + 1 : ordered.index(pair[1])]
     where = f"in {' or '.join([*unsure, pair[1]])}; the last release that is known to be as before is {pair[0]}"
-    blame = _responsible(bench, followed, last_old, first_new)
+    blame = _responsible(context, followed, last_old, first_new)
     parts = [f"{name} changed {where}. This follows {followed}.", followed.change(last_old.arms, first_new.arms, pair)]
     if not followed.alike(first_new.arms, new.arms):
         parts.append(f"It changes again between {pair[1]} and {new.version}.")

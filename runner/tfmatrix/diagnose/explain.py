@@ -4,47 +4,47 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tfmatrix.diagnose import layers, passes, pinning, rewrites, settings, twin
-from tfmatrix.diagnose.bench import Answer, Bench, Setup, Sides
+from tfmatrix.diagnose import float64, layers, passes, pinning, rewrites, settings
+from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup, Sides
 from tfmatrix.diagnose.symptom import STOPPED, Symptom, failing
 from tfmatrix.errors import Problem
+from tfmatrix.execution.limiter import in_parallel
 from tfmatrix.judge.comparison import describe
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import FAILING
 from tfmatrix.report import sentences
 from tfmatrix.report.model import Report
-from tfmatrix.run.gate import in_parallel
 from tfmatrix.store.documents import Explanation
-from tfmatrix.store.results import Loaded
+from tfmatrix.store.results import LoadedArm
 
 
-def _switches(bench: Bench, sides: Sides, symptom: Symptom, row: Row) -> Iterator[Answer]:
+def _switches(context: ExperimentContext, sides: Sides, symptom: Symptom, row: Row) -> Iterator[Answer]:
     blames_theirs = (symptom.outcome.culprits or row.wrong) == (1,)
     both_stopped = symptom.verdict in STOPPED and len(symptom.outcome.culprits) == 2
     compares_cells = sides.against == "baseline" and symptom.verdict != "unstable" and not both_stopped
     if compares_cells:
-        yield settings.between_cells(bench, sides, symptom, blames_theirs)
-    yield (found := passes.find(bench, sides, symptom))
+        yield settings.between_cells(context, sides, symptom, blames_theirs)
+    yield (found := passes.find(context, sides, symptom))
     if names := found.data.get("passes"):
         suspects = (sides.theirs, sides.ours) if blames_theirs else (sides.ours, sides.theirs)
-        yield rewrites.find(bench, next(s for s in suspects if s.mode in passes.WITH_GRAPPLER), names)
+        yield rewrites.find(context, next(s for s in suspects if s.mode in passes.WITH_GRAPPLER), names)
     if symptom.verdict in FAILING and not found.explains and not compares_cells:
-        yield settings.within_cell(bench, sides, symptom, row.cell.in_effect)
+        yield settings.within_cell(context, sides, symptom, row.cell.in_effect)
 
 
-def _watch(bench: Bench, sides: Sides, sparing: bool) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
-    def watch(setup: Setup) -> Loaded:
-        return bench.run(setup, "watch", sparing=sparing and setup.mode != "eager")  # eager mode fuses nothing
+def _watch(context: ExperimentContext, sides: Sides, sparing: bool) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
+    def watch(setup: Setup) -> LoadedArm:
+        return context.run(setup, "watch", sparing=sparing and setup.mode != "eager")  # eager mode fuses nothing
 
-    with bench.lab.progress.doing("looking inside the step" + (", at fewer layers" if sparing else "")):
+    with context.executor.progress.doing("looking inside the step" + (", at fewer layers" if sparing else "")):
         a, b = in_parallel(watch, [sides.ours, sides.theirs], 2)
     return judge_pair(a, b), a.evidence.extra, b.evidence.extra
 
 
-def _inside(bench: Bench, sides: Sides, symptom: Symptom, has_layers: bool) -> Iterator[Answer]:
+def _inside(context: ExperimentContext, sides: Sides, symptom: Symptom, has_layers: bool) -> Iterator[Answer]:
     for sparing in (False, True):
-        watched, ours, theirs = _watch(bench, sides, sparing)
+        watched, ours, theirs = _watch(context, sides, sparing)
         if not watched.findings:
             yield Answer(sentences.sentence(f"The step could not be looked into: {watched.reason}"))
             return
@@ -59,11 +59,11 @@ def _inside(bench: Bench, sides: Sides, symptom: Symptom, has_layers: bool) -> I
     elif has_layers:
         yield Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
     if symptom.verdict == "amplified":  # even if looking ended the noise, a fault behind it would show
-        yield pinning.find(bench, sides, symptom, ours["decisions"], theirs["decisions"], survives)
+        yield pinning.find(context, sides, symptom, ours["decisions"], theirs["decisions"], survives)
 
 
-def _opening(bench: Bench, sides: Sides, symptom: Symptom, row: Row, report: Report) -> Answer:
-    a, b = bench.run_all([sides.ours, sides.theirs])
+def _opening(context: ExperimentContext, sides: Sides, symptom: Symptom, row: Row, report: Report) -> Answer:
+    a, b = context.run_all([sides.ours, sides.theirs])
     comparison, labels = describe(symptom.outcome, a, b, row.against, row.comparison.accepted_by), report.results.labels
     baseline = f" [{labels[row.other[0]]}]" if row.against == "baseline" else ""
     text = f"{report.title(row)}{baseline}, in [{report.label(row.cell)}]: {row.verdict}"
@@ -78,26 +78,26 @@ def _opening(bench: Bench, sides: Sides, symptom: Symptom, row: Row, report: Rep
     return Answer(text, {"verdict": row.verdict, "verdict_here": symptom.verdict, "faults": faults})
 
 
-def _answers(bench: Bench, sides: Sides, row: Row, report: Report) -> Iterator[Answer]:
-    outcome = bench.judge(sides)
+def _answers(context: ExperimentContext, sides: Sides, row: Row, report: Report) -> Iterator[Answer]:
+    outcome = context.judge(sides)
     if outcome.verdict in ("incomparable", "unsupported"):
         raise Problem(f"the row is {outcome.verdict} when it is run again here: {outcome.reason}")
     accepted = failing(outcome) - {finding.name for finding in row.comparison.failing}
     symptom = Symptom.of(outcome, accepted if row.comparison.accepted_by else ())
-    yield _opening(bench, sides, symptom, row, report)
+    yield _opening(context, sides, symptom, row, report)
     if row.verdict in FAILING and symptom.verdict not in FAILING:
         yield Answer("The failure does not show on this machine, so no experiment here can explain it.")
         return
     if symptom.verdict == "identical":
         yield Answer("There is no difference to explain.")
         return
-    experiments: list[Callable[[], Iterable[Answer]]] = [lambda: _switches(bench, sides, symptom, row)]
-    if bench.fixture and sides.against in ("mode", "baseline") and symptom.verdict not in (*STOPPED, "unstable"):
-        has_layers = bench.lab.fixture(bench.fixture).keras
+    experiments: list[Callable[[], Iterable[Answer]]] = [lambda: _switches(context, sides, symptom, row)]
+    if context.fixture and sides.against in ("mode", "baseline") and symptom.verdict not in (*STOPPED, "unstable"):
+        has_layers = context.executor.fixture(context.fixture).keras
         if has_layers or symptom.verdict == "amplified":
-            experiments.append(lambda: _inside(bench, sides, symptom, has_layers))
+            experiments.append(lambda: _inside(context, sides, symptom, has_layers))
         if symptom.verdict != "round-off":
-            experiments.append(lambda: [twin.find(bench, sides, symptom, report.sides(row))])
+            experiments.append(lambda: [float64.find(context, sides, symptom, report.sides(row))])
     # Side by side, since each mostly waits for one arm at a time.
     found = list(itertools.chain(*in_parallel(lambda experiment: list(experiment()), experiments, len(experiments))))
     yield from found
@@ -105,8 +105,8 @@ def _answers(bench: Bench, sides: Sides, row: Row, report: Report) -> Iterator[A
         yield Answer(f"No switch that was tried explains this {symptom.noun}, so its cause is not known.")
 
 
-def explain(bench: Bench, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
-    answers = list(_answers(bench, sides, row, report))
+def explain(context: ExperimentContext, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
+    answers = list(_answers(context, sides, row, report))
     findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None}
     for answer in answers:  # a later switch is the narrower one
         findings |= answer.data

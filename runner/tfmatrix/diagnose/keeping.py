@@ -25,7 +25,7 @@ def keep(explanation: Explanation, folder: Path, arms: list[Arm]) -> str:
                 return f"another run has replaced {folder}"
             others = [old for old in results.manifest.explanations if _row(old) != _row(explanation)]
             manifest = results.manifest.model_copy(update={"explanations": [*others, explanation]})
-            table = markdown.render(Report(Results(manifest, results.shelf)))
+            table = markdown.render(Report(Results(manifest, results.store)))
             disk.write(folder / MANIFEST, manifest.encode())
             disk.write(folder / TABLE, table)
     except OSError as error:

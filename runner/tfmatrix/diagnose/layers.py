@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tfmatrix.diagnose.bench import Answer
+from tfmatrix.diagnose.experiments import Answer
 from tfmatrix.diagnose.symptom import Symptom, number, size
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.rule import RELATIVE, Floats, norms
 from tfmatrix.report.sentences import counted, ratio
-from tfmatrix.worker.packing import unpack
+from tfmatrix.worker.shared.text_arrays import unpack
 
 Sites = Mapping[str, dict[str, Any]]  # by `layer#count`, in the order in which they ran
 

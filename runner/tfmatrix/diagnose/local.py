@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from tfmatrix.diagnose.bench import Bench, Setup, Sides
+from tfmatrix.diagnose.experiments import ExperimentContext, Setup, Sides
 from tfmatrix.errors import Problem
+from tfmatrix.execution import freezing
+from tfmatrix.execution.executor import Executor
 from tfmatrix.judge.rows import Row
 from tfmatrix.plan.cases import SCRIPT
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.report.sentences import listed
-from tfmatrix.run import freezing
-from tfmatrix.run.lab import Lab
 from tfmatrix.store.documents import CaseRecord, Damaged
 from tfmatrix.store.results import Results
 
@@ -56,13 +56,13 @@ def _differences(ours: CaseRecord, theirs: CaseRecord) -> list[str]:
     return list(dict.fromkeys(names + options + (["its kind"] if ours.kind != theirs.kind else [])))
 
 
-def _case(lab: Lab, theirs: CaseRecord, folder: Path) -> CaseRecord:
-    case = next((case for case in lab.matrix.cases if case.name == theirs.name), None)
+def _case(executor: Executor, theirs: CaseRecord, folder: Path) -> CaseRecord:
+    case = next((case for case in executor.matrix.cases if case.name == theirs.name), None)
     if case is None:
         raise Problem(f"the matrix has no case {theirs.name}; add your own copy of it, or {_ELSEWHERE}")
     if inside := [path for path in case.files.values() if _is_inside(path, folder)]:
         raise Problem(f"{inside[0]} lies inside the results, whose code is never run; read it, and copy it out")
-    ours = lab.record(case)
+    ours = executor.record(case)
     if changed := _differences(ours, theirs):
         raise Problem(
             f"{case.name} has changed since the results were made: its hash differs, in {listed(changed)}; "
@@ -71,24 +71,24 @@ def _case(lab: Lab, theirs: CaseRecord, folder: Path) -> CaseRecord:
     return ours
 
 
-def _fixture(lab: Lab, case: CaseRecord, results: Results, digest: str, cell: Cell) -> str:
+def _fixture(executor: Executor, case: CaseRecord, results: Results, digest: str, cell: Cell) -> str:
     fixture = results.fixture(digest)
     try:
         for blob in fixture.blobs():
-            if not lab.cache.has_sound_blob(blob):
-                lab.cache.put_blob(results.shelf.blob(blob), blob)
+            if not executor.cache.has_sound_blob(blob):
+                executor.cache.put_blob(results.store.blob(blob), blob)
     except Damaged:  # results that were slimmed for a bug report; the case may well give the same bytes again
-        own = freezing.freeze(lab, [case], [cell], {}).digests.get(case.name)
-        if not own or lab.fixture(own).start != fixture.start:
+        own = freezing.freeze(executor, [case], [cell], {}).digests.get(case.name)
+        if not own or executor.fixture(own).start != fixture.start:
             raise Problem(f"the results lack the bytes of {case.name}'s fixture; use the full results") from None
-    return lab.cache.put(fixture)
+    return executor.cache.put(fixture)
 
 
-def bench_for(lab: Lab, row: Row, sides: Sides, results: Results, folder: Path) -> Bench:
+def context_for(executor: Executor, row: Row, sides: Sides, results: Results, folder: Path) -> ExperimentContext:
     theirs, arm = results.cases[row.case], results.arms[row.case, row.cell.id, row.mode]
-    case = _case(lab, theirs, folder)
+    case = _case(executor, theirs, folder)
     if case.kind == SCRIPT:
-        return Bench(lab, case, None)
+        return ExperimentContext(executor, case, None)
     if arm.fixture is None:
         raise Problem(f"{row.case} builds in no cell, so no experiment can run: {row.comparison.reason}")
     options = {key: value for key, value in case.options.items() if key != "steps"}
@@ -97,14 +97,14 @@ def bench_for(lab: Lab, row: Row, sides: Sides, results: Results, folder: Path) 
     elif "steps" in theirs.options:
         options["steps"] = theirs.options["steps"]
     case = case.model_copy(update={"options": options, "limit": theirs.limit})
-    return Bench(lab, case, _fixture(lab, case, results, arm.fixture, sides.theirs.cell))
+    return ExperimentContext(executor, case, _fixture(executor, case, results, arm.fixture, sides.theirs.cell))
 
 
-def notes_on(lab: Lab, sides: Sides, results: Results) -> list[str]:
+def notes_on(executor: Executor, sides: Sides, results: Results) -> list[str]:
     """How this machine's cells differ from those that made the results."""
     notes = []
     for cell in (sides.ours.cell, sides.theirs.cell):
-        recorded, packages, cpu = results.cells[cell.id], lab.lock(cell).packages, lab.machine(cell)["cpu"]
+        recorded, packages, cpu = results.cells[cell.id], executor.lock(cell).packages, executor.machine(cell)["cpu"]
         if changed := [f"{n} {v}" for n, v in packages.items() if recorded.packages.get(n, v) != v]:
             notes.append(f"The experiments ran with other packages than the results did: {listed(changed)}.")
         if cpu != recorded.machine.get("cpu", cpu):

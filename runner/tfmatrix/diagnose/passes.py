@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 
 from tfmatrix.diagnose import search
-from tfmatrix.diagnose.bench import Answer, Bench, Setup, Sides
+from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup, Sides
 from tfmatrix.diagnose.symptom import Symptom, failing, number, size
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.verdicts import AGREEING
@@ -50,19 +50,21 @@ def _effect(symptom: Symptom, outcome: Outcome, control: Outcome) -> str:
     return f"ends the {symptom.noun} ({symptom.left_in(outcome)})"
 
 
-def find(bench: Bench, sides: Sides, symptom: Symptom) -> Answer:
+def find(context: ExperimentContext, sides: Sides, symptom: Symptom) -> Answer:
     # Among so many tries, an unstable arm would repeat itself once by luck.
     if symptom.verdict == "unstable" or not {sides.ours.mode, sides.theirs.mode} & set(WITH_GRAPPLER):
         return Answer()
-    control = bench.judge(sides.each(_without_grappler))
+    control = context.judge(sides.each(_without_grappler))
     data = {"no_grappler": {"verdict": control.verdict, "difference": number(size(control, symptom.names))}}
     if not symptom.eased_by(control):
         return Answer(f"Turning Grappler off does not end the {symptom.noun} ({symptom.left_in(control)}).", data)
 
     @functools.cache
     def attempt(passes: tuple[str, ...]) -> Outcome:
-        with bench.lab.progress.doing(f"trying without {passes[0] if len(passes) == 1 else f'{len(passes)} passes'}"):
-            return bench.judge(sides.each(functools.partial(without, passes)))
+        with context.executor.progress.doing(
+            f"trying without {passes[0] if len(passes) == 1 else f'{len(passes)} passes'}"
+        ):
+            return context.judge(sides.each(functools.partial(without, passes)))
 
     found = search.smallest(PASSES, lambda passes: symptom.ended_by(attempt(passes), control))
     if found:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfmatrix.diagnose.bench import Answer, Bench, Sides
+from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Sides
 from tfmatrix.diagnose.layers import Sites, distance, in_common, site_name
 from tfmatrix.diagnose.symptom import Symptom, failing, number, size
 from tfmatrix.judge.measures import measure
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.report.sentences import counted, listed, ratio, sentence
-from tfmatrix.worker.packing import unpack
+from tfmatrix.worker.shared.text_arrays import unpack
 
 _UNITS = {"relu": "ReLU unit", "pool": "max-pool window"}
 
@@ -75,15 +75,17 @@ def conclude(symptom: Symptom, pinned: Outcome, before: float, any_flipped: bool
     return Answer(" ".join(parts), data, explains=falls or bool(faults))
 
 
-def find(bench: Bench, sides: Sides, symptom: Symptom, ours: Sites, theirs: Sites, survives: bool) -> Answer:
+def find(
+    context: ExperimentContext, sides: Sides, symptom: Symptom, ours: Sites, theirs: Sites, survives: bool
+) -> Answer:
     """`survives` says that the difference was still there when the decisions were read, so that their count holds."""
     flips = count_flips(ours, theirs)
     if not flips:
         return Answer("There is no ReLU or max-pool decision within reach to pin.")
     counts = _counts(flips) if survives else Answer()
-    pins = bench.lab.cache.put_blob(json.dumps({each.site: theirs[each.site] for each in flips}).encode())
-    with bench.lab.progress.doing("pinning the ReLU and max-pool decisions"):
-        a, b = bench.run_all([sides.ours, sides.theirs], "pin", blobs=[pins], names=sorted(symptom.names))
+    pins = context.executor.cache.put_blob(json.dumps({each.site: theirs[each.site] for each in flips}).encode())
+    with context.executor.progress.doing("pinning the ReLU and max-pool decisions"):
+        a, b = context.run_all([sides.ours, sides.theirs], "pin", blobs=[pins], names=sorted(symptom.names))
     pinned, extras = judge_pair(a, b), (a.evidence.extra, b.evidence.extra)
     if not pinned.findings or pinned.verdict == "unstable" or any(extra["unpinned"] for extra in extras):
         reason = pinned.reason or "the step does not do the same on every run"

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tfmatrix.diagnose import passes
-from tfmatrix.diagnose.bench import Answer, Bench, Setup
+from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup
 from tfmatrix.report.sentences import counted
 
 Graph = Mapping[str, Mapping[str, Any]]  # by a node's name: its op, the ops fused into it, and its inputs
@@ -136,9 +136,9 @@ def in_words(rewrite: Rewrite, count: int) -> str:
     return text + (f" ({count} times)" if count > 1 else "")
 
 
-def find(bench: Bench, setup: Setup, names: Sequence[str]) -> Answer:
-    with bench.lab.progress.doing("reading the optimised graphs"):
-        arms = bench.run_all([passes.without(names, setup), setup], "graphs")
+def find(context: ExperimentContext, setup: Setup, names: Sequence[str]) -> Answer:
+    with context.executor.progress.doing("reading the optimised graphs"):
+        arms = context.run_all([passes.without(names, setup), setup], "graphs")
     plain, optimised = (arm.evidence.extra.get("nodes") for arm in arms)
     if not plain or not optimised:
         return Answer("The optimised graphs could not be read, so the rewritten ops are not known.")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tfmatrix.diagnose import search
-from tfmatrix.diagnose.bench import Answer, Bench, Setup, Sides
+from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup, Sides
 from tfmatrix.diagnose.symptom import Symptom
 from tfmatrix.errors import NotRun, Unsupported
 from tfmatrix.plan.cells import Cell, Settings
@@ -72,7 +72,7 @@ def _in_words(axis: str, value: Any) -> str:
     return f"TensorFlow {value}" if axis == "tensorflow" else words(axis, value)
 
 
-def between_cells(bench: Bench, sides: Sides, symptom: Symptom, baseline_is_wrong: bool) -> Answer:
+def between_cells(context: ExperimentContext, sides: Sides, symptom: Symptom, baseline_is_wrong: bool) -> Answer:
     """The side that is wrong, or else the one that is not the baseline, takes the other's values one by one."""
     role, bad, good = ("theirs", sides.theirs, sides.ours) if baseline_is_wrong else ("ours", sides.ours, sides.theirs)
     axes, untried = differing(bad.cell, good.cell), []
@@ -82,8 +82,8 @@ def between_cells(bench: Bench, sides: Sides, symptom: Symptom, baseline_is_wron
             return True
         setup = dataclasses.replace(bad, cell=moved(bad.cell, good.cell, changed))
         try:
-            with bench.lab.progress.doing(f"trying the other cell's {', '.join(changed)}"):
-                return symptom.ended_by(bench.judge(dataclasses.replace(sides, **{role: setup})))  # type: ignore[arg-type]
+            with context.executor.progress.doing(f"trying the other cell's {', '.join(changed)}"):
+                return symptom.ended_by(context.judge(dataclasses.replace(sides, **{role: setup})))  # type: ignore[arg-type]
         except (NotRun, Unsupported) as reason:
             untried.append(f" Changing only {' and '.join(changed)} could not be tried: {reason}.")
             return False
@@ -128,12 +128,12 @@ def _remedies(
             yield text, list(changes), code, functools.partial(_with, changes)
 
 
-def within_cell(bench: Bench, sides: Sides, symptom: Symptom, in_effect: Mapping[str, Any]) -> Answer:
+def within_cell(context: ExperimentContext, sides: Sides, symptom: Symptom, in_effect: Mapping[str, Any]) -> Answer:
     tried = []
     for text, axes, code, change in _remedies(sides, in_effect, symptom.verdict == "unstable"):
         try:
-            with bench.lab.progress.doing(f"trying {text}"):
-                outcome = bench.judge(sides.each(change))
+            with context.executor.progress.doing(f"trying {text}"):
+                outcome = context.judge(sides.each(change))
         except Unsupported:
             continue
         if symptom.ended_by(outcome):

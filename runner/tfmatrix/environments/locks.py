@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tfmatrix import digests, disk, shipped
 from tfmatrix.environments import requirements, uv
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, Problem, Unsupported
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.reading import read_text
 from tfmatrix.plan.support import default_python
-from tfmatrix.progress import Progress
 from tfmatrix.store.documents import FORMAT, refuse_newer
 
 FOLDER = Path("images/locks")
@@ -45,7 +45,7 @@ def lock_name(environment: Environment) -> str:
     return "_".join(parts) + ".txt"
 
 
-def _compile(environment: Environment, request: requirements.Request, folder: Path, *flags: str) -> str:
+def _compile(environment: Environment, request: requirements.Request, context: BuildContext, *flags: str) -> str:
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
         constraints.write("\n".join(request.constraints))
         constraints.flush()
@@ -54,30 +54,30 @@ def _compile(environment: Environment, request: requirements.Request, folder: Pa
         arguments += ["--python-version", environment.python_minor]
         arguments += ["--python-platform", uv.TARGETS[environment.platform], *flags]
         arguments += [word for name in request.left_out for word in ("--no-emit-package", name)]
-        text = uv.pip(arguments, folder, "\n".join(request.lines))
+        text = uv.pip(arguments, context, "\n".join(request.lines))
     return "".join(line for line in text.splitlines(keepends=True) if line.strip() and not line.startswith("#"))
 
 
-def _resolve(environment: Environment, folder: Path) -> str:
+def _resolve(environment: Environment, context: BuildContext) -> str:
     request = requirements.request_for(environment)
     if environment.source != "requirements":
-        return _compile(environment, request, folder)
+        return _compile(environment, request, context)
     if all("--hash" in line for line in request.lines):  # already a lock, and its hashes are the user's to choose
         return "".join(f"{line}\n" for line in request.lines)
     try:
-        return _compile(environment, request, folder)
+        return _compile(environment, request, context)
     except uv.UvFailed:  # production may run pins that their own metadata rules out
         if request.lines != requirements.own_pins(environment):
             raise
-        return _compile(environment, request, folder, "--no-deps")
+        return _compile(environment, request, context, "--no-deps")
 
 
-def _exists(version: str, folder: Path) -> bool:
+def _exists(version: str, context: BuildContext) -> bool:
     """Whether the index has this TensorFlow for the commonest platform."""
     common = Environment(version, version, "default", default_python(version), "linux/amd64")
     name = "tf-nightly" if ".dev" in version else "tensorflow"
     try:
-        _compile(common, requirements.Request([name + requirements.pin(version)]), folder, "--no-deps")
+        _compile(common, requirements.Request([name + requirements.pin(version)]), context, "--no-deps")
     except uv.UvFailed as error:
         return not _lacks(str(error), name)
     return True
@@ -87,10 +87,10 @@ def _lacks(said: str, name: str) -> bool:
     return bool(re.search(rf"there is no version of {name}==|only (the following versions of )?{name}[<> ]", said))
 
 
-def _refusal(environment: Environment, said: str, folder: Path) -> Exception:
+def _refusal(environment: Environment, said: str, context: BuildContext) -> Exception:
     name, version = requirements.distribution(environment.version, environment.platform), environment.version
     if environment.source == "index" and _lacks(said, name):
-        if not _exists(version, folder):
+        if not _exists(version, context):
             return Problem(f"tensorflow: the index has no version {version}; use one that it has")
         return Unsupported(f"TensorFlow {version} has no wheel for {environment.platform}")
     if environment.keras not in ("default", "legacy") and _lacks(said, "keras"):
@@ -110,20 +110,20 @@ def _checked(text: str, path: Path) -> str:
     return text
 
 
-def obtain(environment: Environment, folder: Path, progress: Progress, upgrade: bool = False) -> Lock:
-    """The lock beside the matrix in `folder`; else the one that ships with tfmatrix; else a new one."""
+def obtain(environment: Environment, context: BuildContext, upgrade: bool = False) -> Lock:
+    """The lock beside the matrix file; else the one that ships with tfmatrix; else a new one."""
     name = lock_name(environment)
-    path, packaged = folder / FOLDER / name, shipped.IMAGES / "locks" / name
+    path, packaged = context.project / FOLDER / name, shipped.IMAGES / "locks" / name
     if path.exists() and not upgrade:
         return Lock(environment, name, _checked(read_text(path), path))
     if packaged.exists() and not upgrade:
         text = read_text(packaged)
     else:
-        with progress.doing(f"locking {environment}"):
+        with context.progress.doing(f"locking {environment}"):
             try:
-                pins = _resolve(environment, folder)
+                pins = _resolve(environment, context)
             except uv.UvFailed as error:
-                raise _refusal(environment, str(error), folder) from None
+                raise _refusal(environment, str(error), context) from None
         if address := re.search(r"(?m)^(\S+) .*(://[^/\s]*@|file://)", pins):
             raise NotRun(
                 f"{address[1]} comes from a local path or an address with credentials, which a lock cannot hold"

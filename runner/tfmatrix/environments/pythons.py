@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import digests
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.uv import without_addresses
 from tfmatrix.errors import NotRun
-from tfmatrix.progress import Progress
-from tfmatrix.store.cache import Cache
-from tfmatrix.worker.machine import this_platform
+from tfmatrix.worker.shared.machine import this_platform
 
 _SUBDIRS = {
     "linux/amd64": "linux-64",
@@ -67,11 +66,11 @@ async def _download(version: str, target: str, folder: Path) -> None:
     (folder / _PACKAGES).write_text("".join(sorted(f"{record.file_name}\n" for record in records)))
 
 
-def fetch(version: str, target: str, cache: Cache, progress: Progress) -> Fetched:
+def fetch(version: str, target: str, context: BuildContext) -> Fetched:
     def build(folder: Path) -> None:
         import asyncio  # slow to import, and seldom needed
 
-        with progress.doing(f"fetching Python {version} for {target}"):
+        with context.progress.doing(f"fetching Python {version} for {target}"):
             try:
                 asyncio.run(_download(version, target, folder))
             except Exception as error:  # rattler's errors share no base class
@@ -79,12 +78,12 @@ def fetch(version: str, target: str, cache: Cache, progress: Progress) -> Fetche
                     f"Python {version} for {target} could not be fetched: {without_addresses(str(error))[:300]}"
                 ) from None
 
-    folder = cache.built("pythons", f"{version}-{_SUBDIRS[target]}", build)
+    folder = context.cache.built("pythons", f"{version}-{_SUBDIRS[target]}", build)
     return Fetched(folder, digests.of_file(folder / _PACKAGES)[:16])
 
 
-def native(version: str, cache: Cache, progress: Progress) -> Path:
+def native(version: str, context: BuildContext) -> Path:
     """An interpreter for this machine: the one that runs tfmatrix if it fits."""
     if fits(platform.python_version(), version) and not sysconfig.get_config_var("Py_GIL_DISABLED"):
         return Path(sys.executable).resolve()
-    return fetch(version, this_platform(), cache, progress).folder / "bin/python3"
+    return fetch(version, this_platform(), context).folder / "bin/python3"

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tfmatrix import children
+from tfmatrix.environments.context import BuildContext
 
 TARGETS = {
     "linux/amd64": "x86_64-manylinux_2_28",
@@ -77,14 +77,15 @@ def settings(environ: Mapping[str, str], folder: Path) -> tuple[dict[str, str], 
     return variables, ["--no-index"] if pip.get("no-index", "").lower() in ("1", "true", "yes", "on") else []
 
 
-def pip(arguments: Sequence[str | Path], folder: Path, text: str = "") -> str:
-    """Run `uv pip …` in `folder`, so that a project's own uv.toml applies."""
+def pip(arguments: Sequence[str | Path], context: BuildContext, text: str = "") -> str:
+    """Run `uv pip …` in the project's folder, so that its own uv.toml applies."""
     from uv import find_uv_bin
 
+    folder = context.project
     variables, flags = settings(os.environ, folder)
     command = [find_uv_bin(), "pip", *map(str, arguments), *flags, "--no-progress"]
     pipe = subprocess.PIPE
-    with children.running(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=variables) as process:
+    with context.children.running(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=variables) as process:
         out, errors = process.communicate(text.encode())
     if process.returncode:
         lines = errors.decode(errors="replace").splitlines()

@@ -11,7 +11,7 @@ from tfmatrix.judge.rows import Row, judge
 from tfmatrix.judge.sides import Side
 from tfmatrix.judge.verdicts import AGREEING, FAILING
 from tfmatrix.store.documents import Accept, CellRecord
-from tfmatrix.store.results import Loaded
+from tfmatrix.store.results import LoadedArm
 
 MEANINGS = {
     "broke": "the new side fails, and the old side did not",
@@ -29,7 +29,7 @@ class Standing:
     """One case and mode on one side. It has no cell if only the other side has such a cell."""
 
     cell: CellRecord | None
-    arm: Loaded | None
+    arm: LoadedArm | None
     failures: list[Row]  # of its rows within the cell, accepted or not
 
     @property
@@ -55,7 +55,7 @@ class Change:
         return self.change in GATING and not self.fails
 
 
-def _same_failure(old: Loaded, new: Loaded, outcome: Outcome) -> bool:
+def _same_failure(old: LoadedArm, new: LoadedArm, outcome: Outcome) -> bool:
     if outcome.verdict == "unstable":
         return len(outcome.culprits) == 2 and all(finding.verdict != "diverges" for finding in outcome.findings)
     before, after = old.evidence, new.evidence  # the wording of an error changes from release to release

@@ -9,7 +9,7 @@ from tfmatrix.judge.measures import Measures, measure
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.verdicts import FAILING, Finding
 from tfmatrix.store.documents import Accept, Elementwise, Figures
-from tfmatrix.store.results import Loaded
+from tfmatrix.store.results import LoadedArm
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,17 @@ class Comparison:
         return self.verdict in FAILING and not self.fails
 
 
-def _figures(outcome: Outcome, a: Loaded, b: Loaded, key: str, keep: bool) -> Figures:
-    stored = a.shelf.look_up(Figures, key)
+def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str, keep: bool) -> Figures:
+    stored = a.store.look_up(Figures, key)
     figures = elementwise.figures(a, b, outcome.firsts, stored[1] if stored else None)
     if keep and figures.tensors and (not stored or stored[1] != figures):
         with contextlib.suppress(OSError):
-            a.shelf.file_under(key, a.shelf.put(figures))
+            a.store.file_under(key, a.store.put(figures))
     return figures
 
 
 def describe(
-    outcome: Outcome, a: Loaded, b: Loaded, against: str, accepts: Sequence[Accept] = (), keep: bool = False
+    outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts: Sequence[Accept] = (), keep: bool = False
 ) -> Comparison:
     """`accepts` are the entries that apply to this row. `keep` stores the element-wise figures on `a`'s shelf."""
     key = elementwise.figures_key(a, b, against)

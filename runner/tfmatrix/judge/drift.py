@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfmatrix.judge.rule import norms
 from tfmatrix.store.documents import DriftPoint
-from tfmatrix.store.results import Loaded
+from tfmatrix.store.results import LoadedArm
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Curves:
     nudged_side: int = 1  # the side that made the last-bit change
 
 
-def _distance(a: Loaded, first: DriftPoint, b: Loaded, other: DriftPoint) -> float | None:
+def _distance(a: LoadedArm, first: DriftPoint, b: LoadedArm, other: DriftPoint) -> float | None:
     x, y = a.values[slice(*first.sketch)], b.values[slice(*other.sketch)]
     if x.shape != y.shape:
         return None
@@ -27,7 +27,7 @@ def _distance(a: Loaded, first: DriftPoint, b: Loaded, other: DriftPoint) -> flo
     return distance if math.isfinite(distance) else None
 
 
-def curves(a: Loaded, b: Loaded) -> Curves | None:
+def curves(a: LoadedArm, b: LoadedArm) -> Curves | None:
     ours, theirs = a.evidence.drift, b.evidence.drift
     if not ours or not theirs or ours.steps != theirs.steps:
         return None

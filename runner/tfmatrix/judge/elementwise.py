@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from tfmatrix import digests
 from tfmatrix.judge.rule import ABSOLUTE, RELATIVE, mismatch
 from tfmatrix.store.documents import Damaged, Elementwise, Figures, Summary, is_whole, size_of
-from tfmatrix.store.results import Loaded
-from tfmatrix.worker.machine import cores
+from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared.machine import cores
 
 _BLOCK = 1 << 15
 _MOST_THREADS, _VALUES_AT_ONCE = 4, 1 << 24
@@ -23,14 +23,14 @@ _STORED_AS = {"complex64": "float32", "complex128": "float64", "float16": "float
 Values = NDArray[Any]
 
 
-def full_values(arm: Loaded, run: Summary) -> Values | None:
+def full_values(arm: LoadedArm, run: Summary) -> Values | None:
     """The unnudged tensor as flat real numbers, if the results hold it."""
     if run.sketch is None or run.digest is None:
         return None
     if is_whole(run):
         return arm.values[run.sketch[0] : run.sketch[1]]
     with contextlib.suppress(Damaged, TypeError, ValueError):
-        values = np.frombuffer(arm.shelf.blob(run.digest), _STORED_AS.get(run.dtype, run.dtype))
+        values = np.frombuffer(arm.store.blob(run.digest), _STORED_AS.get(run.dtype, run.dtype))
         return values if values.size == size_of(run) and values.dtype.kind in "fiub" else None
     return None
 
@@ -89,17 +89,17 @@ def compare(name: str, a: Values, b: Values, first: Summary, other: Summary) -> 
     )
 
 
-def _holder(name: str, run: Summary, own: Loaded, other: Loaded) -> Loaded:
+def _holder(name: str, run: Summary, own: LoadedArm, other: LoadedArm) -> LoadedArm:
     """A variable that one arm left unchanged is stood in for by the other arm's record of its start."""
     theirs = other.evidence.tensors.get(name)
     return other if theirs and theirs.start and theirs.start[0] is run else own
 
 
-def figures_key(a: Loaded, b: Loaded, against: str) -> str:
+def figures_key(a: LoadedArm, b: LoadedArm, against: str) -> str:
     return digests.of_data("figures", a.id, b.id, against == "same")
 
 
-def figures(a: Loaded, b: Loaded, pairs: dict[str, tuple[Summary, Summary]], stored: Figures | None) -> Figures:
+def figures(a: LoadedArm, b: LoadedArm, pairs: dict[str, tuple[Summary, Summary]], stored: Figures | None) -> Figures:
     """For each pair of runs that differ and have one shape. A thread has only two full tensors in memory at a time."""
 
     def is_wanted(first: Summary, other: Summary) -> bool:

@@ -3,14 +3,14 @@
 import dataclasses
 from dataclasses import dataclass, field
 
-from tfmatrix.judge.rule import Side, Terms, judge_tensor
+from tfmatrix.judge.rule import TensorRuns, Terms, judge_tensor
 from tfmatrix.judge.verdicts import Finding, worst
 from tfmatrix.store.documents import Summary, Tensor
-from tfmatrix.store.results import Loaded
+from tfmatrix.store.results import LoadedArm
 
 _ABSENT = Summary(dtype="missing")
 
-Pairs = dict[str, tuple[Side, Side]]
+Pairs = dict[str, tuple[TensorRuns, TensorRuns]]
 
 
 @dataclass(frozen=True)
@@ -23,30 +23,30 @@ class Outcome:
     notes: tuple[str, ...] = ()
 
 
-def _side(runs: list[Summary], arm: Loaded) -> Side:
-    return Side([runs[0], *runs[2:]], arm.values)
+def _side(runs: list[Summary], arm: LoadedArm) -> TensorRuns:
+    return TensorRuns([runs[0], *runs[2:]], arm.values)
 
 
-def _sides(name: str, a: Loaded, b: Loaded) -> tuple[Side, Side]:
-    def side(arm: Loaded, other: Loaded) -> Side:
+def _sides(name: str, a: LoadedArm, b: LoadedArm) -> tuple[TensorRuns, TensorRuns]:
+    def side(arm: LoadedArm, other: LoadedArm) -> TensorRuns:
         if tensor := arm.evidence.tensors.get(name):
             return _side(tensor.runs, arm)
         start = other.evidence.tensors[name].start  # a variable that this arm left as it was
-        return _side(start, other) if start else Side([_ABSENT], arm.values)
+        return _side(start, other) if start else TensorRuns([_ABSENT], arm.values)
 
     return side(a, b), side(b, a)
 
 
-def terms_of(arm: Loaded, limit: float | None = None, any_dtype: bool = False) -> Terms:
+def terms_of(arm: LoadedArm, limit: float | None = None, any_dtype: bool = False) -> Terms:
     fixture = arm.fixture
     return Terms(fixture.nudge, fixture.sixteen_bit, limit, any_dtype) if fixture else Terms(limit=limit)
 
 
-def _repeat(tensor: Tensor, arm: Loaded) -> tuple[Side, Side]:
-    return Side(tensor.runs[:1], arm.values), Side(tensor.runs[1:2], arm.values)
+def _repeat(tensor: Tensor, arm: LoadedArm) -> tuple[TensorRuns, TensorRuns]:
+    return TensorRuns(tensor.runs[:1], arm.values), TensorRuns(tensor.runs[1:2], arm.values)
 
 
-def repeats(arm: Loaded) -> list[Finding]:
+def repeats(arm: LoadedArm) -> list[Finding]:
     """The tensors whose bits changed when the arm ran again."""
     changed = {name: t for name, t in arm.evidence.tensors.items() if vars(t.runs[0]) != vars(t.runs[1])}
     findings = (judge_tensor(name, *_repeat(tensor, arm), terms_of(arm)) for name, tensor in changed.items())
@@ -57,7 +57,7 @@ def _names(names: set[str]) -> str:
     return ", ".join(sorted(names)[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
-def _why_incomparable(a: Loaded, b: Loaded) -> str:
+def _why_incomparable(a: LoadedArm, b: LoadedArm) -> str:
     ours, theirs = a.evidence, b.evidence
     if ours.scheme != theirs.scheme:
         return "they were sketched under different schemes; run both with one version of tfmatrix"
@@ -70,14 +70,14 @@ def _why_incomparable(a: Loaded, b: Loaded) -> str:
     return ""
 
 
-def failure(*arms: Loaded) -> Outcome | None:
+def failure(*arms: LoadedArm) -> Outcome | None:
     """The outcome if an arm has no tensors to compare."""
     status = worst(arm.evidence.status for arm in arms if arm.evidence.status != "ok")
     culprits = tuple(index for index, arm in enumerate(arms) if arm.evidence.status == status)
     return Outcome(status, arms[culprits[0]].evidence.detail, culprits) if culprits else None
 
 
-def _judged(pairs: Pairs, terms: Terms, *arms: Loaded) -> Outcome:
+def _judged(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
     notes: tuple[str, ...] = ()
     findings = {name: judge_tensor(name, *sides, terms) for name, sides in pairs.items()}
     firsts = {name: (a.runs[0], b.runs[0]) for name, (a, b) in pairs.items()}
@@ -95,7 +95,7 @@ def _judged(pairs: Pairs, terms: Terms, *arms: Loaded) -> Outcome:
     return Outcome(verdict, "", tuple(culprits), list(findings.values()), firsts, notes)
 
 
-def judge_pair(a: Loaded, b: Loaded, limit: float | None = None) -> Outcome:
+def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
     if failed := failure(a, b):
         return failed
     if reason := _why_incomparable(a, b):
@@ -104,14 +104,14 @@ def judge_pair(a: Loaded, b: Loaded, limit: float | None = None) -> Outcome:
     return _judged({name: _sides(name, a, b) for name in names}, terms_of(a, limit), a, b)
 
 
-def judge_repeat(arm: Loaded) -> Outcome:
+def judge_repeat(arm: LoadedArm) -> Outcome:
     if failed := failure(arm):
         return failed
     outcome = _judged({name: _repeat(tensor, arm) for name, tensor in arm.evidence.tensors.items()}, terms_of(arm), arm)
     return dataclasses.replace(outcome, firsts={}, notes=())  # the repeat's full tensors are not kept
 
 
-def judge_reference(arm: Loaded, reference: Loaded, limit: float | None = None) -> Outcome:
+def judge_reference(arm: LoadedArm, reference: LoadedArm, limit: float | None = None) -> Outcome:
     if failed := failure(arm, reference):
         return failed
     ours, theirs = arm.evidence.tensors, reference.evidence.tensors
@@ -129,7 +129,7 @@ def judge_reference(arm: Loaded, reference: Loaded, limit: float | None = None) 
     return _judged(pairs, terms_of(arm, limit, any_dtype=True), arm, reference)
 
 
-def judge_same(arm: Loaded, limit: float | None = None) -> Outcome:
+def judge_same(arm: LoadedArm, limit: float | None = None) -> Outcome:
     """Each name of a SAME pair is an output, or a container of outputs."""
     if failed := failure(arm):
         return failed
@@ -146,7 +146,7 @@ def judge_same(arm: Loaded, limit: float | None = None) -> Outcome:
             )
         for end in dict.fromkeys(ends[0] + ends[1]):
             a, b = (
-                _side(t.runs, arm) if (t := tensors.get(s + end)) else Side([_ABSENT], arm.values)
+                _side(t.runs, arm) if (t := tensors.get(s + end)) else TensorRuns([_ABSENT], arm.values)
                 for s in (left, right)
             )
             pairs[f"{left}{end} = {right}{end}"] = a, b

@@ -8,7 +8,7 @@ from tfmatrix.judge import accepting, pairs
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.store.documents import REFERENCE, CaseRecord, CellRecord
-from tfmatrix.store.results import Loaded, Results
+from tfmatrix.store.results import LoadedArm, Results
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord, keep: bool)
     first = next((mode for mode, arm in arms.items() if arm.evidence.status != "unsupported"), next(iter(arms)))
     reference, baseline = results.find(case.name, cell.id, REFERENCE), results.manifest.baseline
 
-    def row(mode: str, against: str, outcome: pairs.Outcome, other: Loaded, place: tuple[str, str]) -> Row:
+    def row(mode: str, against: str, outcome: pairs.Outcome, other: LoadedArm, place: tuple[str, str]) -> Row:
         accepts = [
             a for a in results.manifest.accept if accepting.applies(a, case.name, mode, against, cell.selectable)
         ]

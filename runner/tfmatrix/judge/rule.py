@@ -22,7 +22,7 @@ _EARLIER, _LATER = np.triu_indices(4, 1)  # the six pairs of runs
 
 
 @dataclass(frozen=True)
-class Side:
+class TensorRuns:
     """One tensor of one arm: the unnudged run, then the nudged ones."""
 
     runs: Sequence[Summary]
@@ -80,7 +80,7 @@ def mismatch(a: Summary, b: Summary, any_dtype: bool = False) -> str:
     return ""
 
 
-def _runs_in_common(a: Side, b: Side) -> int:
+def _runs_in_common(a: TensorRuns, b: TensorRuns) -> int:
     """4 if the nudged runs can be used, else 1."""
     if len(a.runs) < 4 or len(b.runs) < 4:
         return 1
@@ -156,7 +156,7 @@ def _measure(name: str, a: Floats, b: Floats, size: int, eps: float, peak: float
     return Finding(name, verdict, why, size, scale, distance, distance / unit, visible=visible, **measured)  # type: ignore[arg-type]
 
 
-def _is_off_by_one(a: Side, b: Side) -> bool:
+def _is_off_by_one(a: TensorRuns, b: TensorRuns) -> bool:
     """An 8-bit value within round-off of a whole number may land on either side of it."""
     first, other = a.runs[0], b.runs[0]
     difference = a.sketch(first) - b.sketch(other)
@@ -170,7 +170,7 @@ def _is_off_by_one(a: Side, b: Side) -> bool:
     return min(squares, odd) < 0.05 * size_of(first) and squares <= 1.4 * odd + (6 if odd else 0)
 
 
-def judge_tensor(name: str, a: Side, b: Side, terms: Terms) -> Finding:
+def judge_tensor(name: str, a: TensorRuns, b: TensorRuns, terms: Terms) -> Finding:
     first, other = a.runs[0], b.runs[0]
     if why := mismatch(first, other, terms.any_dtype):
         return Finding(name, "diverges", why, size_of(first))

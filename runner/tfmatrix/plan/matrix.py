@@ -15,7 +15,7 @@ from tfmatrix.plan.labels import labels
 from tfmatrix.plan.matching import parse_selector, selects
 from tfmatrix.plan.reading import read_config
 from tfmatrix.plan.schema import Config
-from tfmatrix.worker.machine import this_platform
+from tfmatrix.worker.shared.machine import this_platform
 
 
 @dataclass(frozen=True)

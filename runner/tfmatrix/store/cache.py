@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfmatrix import disk
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import FORMAT
-from tfmatrix.store.shelf import Shelf
 
 BUILT = ("environments", "pythons")
 _SIZE = ".tfmatrix-size"
@@ -23,7 +23,7 @@ def default_root() -> Path:
     return Path(chosen).expanduser().absolute()
 
 
-class Cache(Shelf):
+class Cache(ContentStore):
     """Everything is below one folder of our own, so `TFMATRIX_CACHE` may name a folder that holds other things."""
 
     def __init__(self, root: Path | None = None) -> None:

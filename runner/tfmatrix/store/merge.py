@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
+from tfmatrix.store.content import INDEX, ContentStore
 from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Manifest
 from tfmatrix.store.publish import files_of
 from tfmatrix.store.results import Results
-from tfmatrix.store.shelf import INDEX, Shelf
 
 _NO_PART = Evidence(status="not-run", detail="no part holds this cell; run its shard and merge again")
 
 
 def _ran(part: Results, arms: list[Arm]) -> int:
-    return sum(part.shelf.get(Evidence, arm.evidence).status != "not-run" for arm in arms)
+    return sum(part.store.get(Evidence, arm.evidence).status != "not-run" for arm in arms)
 
 
-def merge(parts: Sequence[Results], shelf: Shelf) -> Manifest:
+def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
     """Puts the parts' files on `shelf`.
 
     A case's arms in one cell stay together, since they are held against each other. Where parts overlap, the one in
@@ -24,9 +24,9 @@ def merge(parts: Sequence[Results], shelf: Shelf) -> Manifest:
     cells: dict[str, CellRecord] = {}
     cases: dict[str, CaseRecord] = {}
     for part in parts:
-        keys = [path.name for path in (part.shelf.root / INDEX).glob("*")]
-        for path in dict.fromkeys(files_of(part.manifest, part.shelf, keys)):
-            shelf.take(path)
+        keys = [path.name for path in (part.store.root / INDEX).glob("*")]
+        for path in dict.fromkeys(files_of(part.manifest, part.store, keys)):
+            store.take(path)
         groups: dict[tuple[str, str], list[Arm]] = {}
         for arm in part.manifest.arms:
             groups.setdefault((arm.case, arm.cell), []).append(arm)
@@ -40,7 +40,7 @@ def merge(parts: Sequence[Results], shelf: Shelf) -> Manifest:
                     cells[cell] = part.cells[cell]
                 modes = dict.fromkeys([*cases[case].modes, *part.cases[case].modes])
                 cases[case] = part.cases[case].model_copy(update={"modes": list(modes)})
-    absent = shelf.put(_NO_PART)
+    absent = store.put(_NO_PART)
     for part in parts:
         for case, cell in ((case, cell) for case in part.cases for cell in part.cells):
             planned = [Arm(case=case, cell=cell, mode=mode, evidence=absent) for mode in part.cases[case].modes]

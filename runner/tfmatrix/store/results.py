@@ -13,56 +13,56 @@ from numpy.typing import NDArray
 from tfmatrix.errors import Problem
 from tfmatrix.plan.labels import labels
 from tfmatrix.store import archive
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Arm, Damaged, Evidence, Fixture, Manifest
-from tfmatrix.store.shelf import Shelf
 
 MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class LoadedArm:
     """An arm's evidence, in memory. Its full tensors stay on the shelf."""
 
     id: str
     evidence: Evidence
     values: NDArray[np.float64]
     fixture: Fixture | None
-    shelf: Shelf
+    store: ContentStore
 
 
-def load_evidence(shelf: Shelf, digest: str, fixture: Fixture | None) -> Loaded:
-    evidence = shelf.get(Evidence, digest)
-    data = shelf.blob(evidence.values) if evidence.values else b""
+def load_evidence(store: ContentStore, digest: str, fixture: Fixture | None) -> LoadedArm:
+    evidence = store.get(Evidence, digest)
+    data = store.blob(evidence.values) if evidence.values else b""
     spans = [s for t in evidence.tensors.values() for run in t.runs + t.start for s in (run.sketch, run.second) if s]
     if len(data) % 8 or not all(0 <= start <= end <= len(data) // 8 for start, end in spans):
         raise Damaged(f"the evidence {digest[:12]} is damaged; get a fresh copy or run again")
-    return Loaded(digest, evidence, np.frombuffer(data, "<f8"), fixture, shelf)
+    return LoadedArm(digest, evidence, np.frombuffer(data, "<f8"), fixture, store)
 
 
 class Results:
-    def __init__(self, manifest: Manifest, shelf: Shelf) -> None:
-        self.manifest, self.shelf = manifest, shelf
+    def __init__(self, manifest: Manifest, store: ContentStore) -> None:
+        self.manifest, self.store = manifest, store
         self.cells = {cell.id: cell for cell in manifest.cells}
         self.cases = {case.name: case for case in manifest.cases}
         self.arms = {(arm.case, arm.cell, arm.mode): arm for arm in manifest.arms}
         known = all(arm.case in self.cases and arm.cell in self.cells for arm in manifest.arms)
         if not known or manifest.baseline not in self.cells:
-            raise Damaged(f"{shelf.root / MANIFEST} is damaged; get a fresh copy or run again")
+            raise Damaged(f"{store.root / MANIFEST} is damaged; get a fresh copy or run again")
         names = labels([cell.selectable for cell in manifest.cells])
         self.labels = {
             cell.id: name + (" (emulated)" if cell.emulated else "")
             for cell, name in zip(manifest.cells, names, strict=True)
         }
-        self.fixture = functools.lru_cache(8)(functools.partial(shelf.get, Fixture))
+        self.fixture = functools.lru_cache(8)(functools.partial(store.get, Fixture))
         self._load = functools.lru_cache(16)(self._read)
 
-    def _read(self, evidence: str, fixture: str | None) -> Loaded:
-        return load_evidence(self.shelf, evidence, self.fixture(fixture) if fixture else None)
+    def _read(self, evidence: str, fixture: str | None) -> LoadedArm:
+        return load_evidence(self.store, evidence, self.fixture(fixture) if fixture else None)
 
-    def load(self, arm: Arm) -> Loaded:
+    def load(self, arm: Arm) -> LoadedArm:
         return self._load(arm.evidence, arm.fixture)
 
-    def find(self, case: str, cell: str, mode: str) -> Loaded | None:
+    def find(self, case: str, cell: str, mode: str) -> LoadedArm | None:
         arm = self.arms.get((case, cell, mode))
         return self.load(arm) if arm else None
 
@@ -88,4 +88,4 @@ def open_results(path: Path) -> Iterator[Results]:
     with opened_folder(path, MANIFEST) as folder:
         if not (folder / MANIFEST).is_file():
             raise Problem(f"{path} holds no {MANIFEST}; name the folder that `tfmatrix run` wrote, or its zip")
-        yield Results(Manifest.decode((folder / MANIFEST).read_bytes(), str(path / MANIFEST)), Shelf(folder))
+        yield Results(Manifest.decode((folder / MANIFEST).read_bytes(), str(path / MANIFEST)), ContentStore(folder))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tfmatrix import disk
 from tfmatrix.store.cache import BUILT, Cache
+from tfmatrix.store.content import BLOBS, FOLDERS, INDEX
 from tfmatrix.store.documents import Fixture
-from tfmatrix.store.shelf import BLOBS, FOLDERS, INDEX
 
 
 def sizes(cache: Cache) -> dict[str, int]:

@@ -12,13 +12,17 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-from . import arrays, guards, modes, randomness, saved_model, scheme, session, settings
-from .case import Case, load_file
-from .job import Job, Unsupported
-from .record import Outputs
-from .scheme import Array
-from .state import Births, State, same_bits
-from .variables import Inventory
+from .loaders import saved_model
+from .loaders.case import Case, load_file
+from .recording import arrays
+from .recording.recorder import Outputs
+from .runners import modes, session
+from .server.job import Job, Unsupported
+from .shared import scheme
+from .shared.scheme import Array
+from .tf import guards, randomness, settings
+from .tf.state import State, VariableTracker, same_bits
+from .tf.variables import Inventory
 
 JUDGED_STEPS = 3
 _CHECKPOINT = "the case reads weights that the fixture then overwrites; set `OWN_WEIGHTS = True` to compare them"
@@ -44,7 +48,7 @@ class Trial:
     def __init__(self, job: Job, mode: str, adapt: Callable[[Case], Case] = lambda case: case) -> None:
         self.job, self.mode = job, mode
         settings.apply(job.request, mode)
-        self.births = Births()
+        self.tracker = VariableTracker()
         self.session = session.open_session() if mode == "session" else None
         fixture = job.request.get("fixture", {})
         self.set_early = _says_no_wrap(job)
@@ -75,18 +79,18 @@ class Trial:
         frozen = None
         if fixture and not case.own_weights:
             frozen = {name: arrays.load(self.job, stored) for name, stored in fixture["variables"].items()}
-        self.state = State(self.births, frozen)
+        self.state = State(self.tracker, frozen)
         self.loose: list[Any] = []
         self.inventory = self._look()
         named = set(map(id, self.inventory.variables.values()))
-        if any(v.trainable and id(v) not in named for v in self.births.alive()):
+        if any(v.trainable and id(v) not in named for v in self.tracker.alive()):
             gc.collect()  # what build() threw away must not count
-            self.loose = [v for v in self.births.alive() if v.trainable and v.dtype.is_floating]
+            self.loose = [v for v in self.tracker.alive() if v.trainable and v.dtype.is_floating]
             self.inventory = self._look()
         self._switch_off_random_layers()
         if not case.wrap and self.mode == "xla":
             modes.compile_with_xla(self.inventory)
-        self.births.remember_values = True
+        self.tracker.remember_values = True
         self._wrap_step()
         self.state.take_stock(self.inventory, self.runner.read)
 
@@ -109,7 +113,7 @@ class Trial:
         step = functools.partial(self.case.step, self.model) if self.case.build else functools.partial(self.case.step)
         self.runner: modes.Direct | session.InSession
         if self.session:
-            self.runner = session.InSession(step, self.session, self.births.alive)
+            self.runner = session.InSession(step, self.session, self.tracker.alive)
         else:
             self.runner = modes.Direct(modes.WRAPPERS[self.mode](step) if self.case.wrap else step)
         self.runner.prepare(self.inputs, self._current)
@@ -145,7 +149,7 @@ class Trial:
         with guards.no_graphs_of_its_own() if self.case.wrap else contextlib.nullcontext():
             outputs = self._judged_steps(self.begin(0, 1))
         grew = self.state.take_stock(self.inventory, self.runner.read)
-        self.births.remember_values = False
+        self.tracker.remember_values = False
         if self._switch_off_random_layers():
             self._wrap_step()
             grew = True

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfmatrix import disk
 from tfmatrix.backends.docker.engine import Engine, failing_as, image_prefix
-from tfmatrix.backends.runtime import Workshop
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import FOLDER
 from tfmatrix.errors import NotRun, Problem
 from tfmatrix.plan.cells import Environment
@@ -45,18 +45,18 @@ def _pins(path: Path) -> dict[str, str]:
         raise Problem(f"{path} is damaged; restore it, or delete it to pin the base images anew") from None
 
 
-def _pinned(engine: Engine, name: str, key: str, shop: Workshop) -> dict[str, Any]:
+def _pinned(engine: Engine, name: str, key: str, context: BuildContext) -> dict[str, Any]:
     """The image `name` at the digest that was recorded under `key` on first use."""
     from docker.utils import parse_repository_tag
 
-    path, (repository, tag) = shop.project / FOLDER / "bases.json", parse_repository_tag(name)
-    with disk.locked(shop.cache.root / "bases.lock"):
+    path, (repository, tag) = context.project / FOLDER / "bases.json", parse_repository_tag(name)
+    with disk.locked(context.cache.root / "bases.lock"):
         pins = _pins(path)
         reference = pins.get(key) or tag or "latest"
         full = f"{repository}{'@' if reference.startswith('sha256:') else ':'}{reference}"
         image = engine.image(full)
         if image is None:
-            with shop.progress.doing(f"pulling {key}"), failing_as(f"the base image {key} could not be pulled"):
+            with context.progress.doing(f"pulling {key}"), failing_as(f"the base image {key} could not be pulled"):
                 for event in engine.api.pull(repository, reference, stream=True, decode=True):
                     if "error" in event:
                         raise OSError(event["error"])
@@ -69,20 +69,20 @@ def _pinned(engine: Engine, name: str, key: str, shop: Workshop) -> dict[str, An
         return image
 
 
-def find(engine: Engine, environment: Environment, own: str | None, shop: Workshop) -> Base:
+def find(engine: Engine, environment: Environment, own: str | None, context: BuildContext) -> Base:
     local = engine.image(local_name(environment.platform))
     if environment.platform != engine.platform:
         if local is None:
             raise NotRun("emulation needs a base image with qemu; run `make base-image` or `tfmatrix base-image`")
         return _base(local)
     if own:
-        return _base(_pinned(engine, own, own, shop))
+        return _base(_pinned(engine, own, own, context))
     if local:
         return _base(local)
     tag = f"{environment.python}-slim-bookworm"
     try:
         return _base(
-            _pinned(engine, f"{os.environ.get('TFMATRIX_BASE_REPOSITORY', 'python')}:{tag}", f"python:{tag}", shop)
+            _pinned(engine, f"{os.environ.get('TFMATRIX_BASE_REPOSITORY', 'python')}:{tag}", f"python:{tag}", context)
         )
     except NotRun as failure:
         raise NotRun(f"{failure}; `make base-image` builds one without a registry") from None

@@ -11,7 +11,7 @@ from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as
 from tfmatrix.backends.pipes import last_line
 from tfmatrix.errors import NotRun
 from tfmatrix.store.cache import Cache
-from tfmatrix.worker import wire
+from tfmatrix.worker.shared import wire
 
 SCRATCH = "/scratch"
 
@@ -93,7 +93,7 @@ class ContainerChannel:
         self._remove()
         self._socket.close()
 
-    def last_words(self) -> str:
+    def exit_reason(self) -> str:
         said = last_line(self._log)
         explains = said.startswith("TensorFlow did not start") or "rror" in said
         return said if explains else "its container was stopped, or the engine went away"

@@ -23,7 +23,7 @@ from tfmatrix.backends import ssh
 from tfmatrix.backends.pipes import last_line
 from tfmatrix.environments.uv import without_addresses
 from tfmatrix.errors import NotRun
-from tfmatrix.worker.machine import ARCHITECTURES
+from tfmatrix.worker.shared.machine import ARCHITECTURES
 
 LABEL = "tfmatrix"
 

@@ -10,8 +10,9 @@ from tfmatrix.backends import tarballs
 from tfmatrix.backends.docker import bases
 from tfmatrix.backends.docker.containers import SCRATCH, ContainerChannel
 from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as, image_prefix
-from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime, Workshop
+from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
 from tfmatrix.environments import pythons
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.install import SITE, install
 from tfmatrix.environments.locks import Lock
 from tfmatrix.errors import NotRun
@@ -21,15 +22,15 @@ _DOCKERFILE = shipped.IMAGES / "Dockerfile"
 _WHICH = "import json, platform, sys; print(json.dumps([sys.executable, platform.python_version()]))"
 
 
-def _own_python(engine: Engine, base: bases.Base, emulator: Sequence[str], shop: Workshop) -> tuple[str, str]:
+def _own_python(engine: Engine, base: bases.Base, emulator: Sequence[str], context: BuildContext) -> tuple[str, str]:
     """The path and version of the base image's Python, if it has one."""
-    known = shop.cache.root / "bases" / base.id.partition(":")[2]
+    known = context.cache.root / "bases" / base.id.partition(":")[2]
     with contextlib.suppress(OSError, ValueError, TypeError):
         path, version = json.loads(known.read_bytes())
         return path, version
     command = [*emulator, "/usr/bin/python3"] if emulator else ["python3"]
     try:
-        channel = ContainerChannel(engine, base.id, [*command, "-S", "-c", _WHICH], [], shop.cache)
+        channel = ContainerChannel(engine, base.id, [*command, "-S", "-c", _WHICH], [], context.cache)
     except NotRun as failure:
         if "executable file not found" not in str(failure):
             raise
@@ -38,7 +39,7 @@ def _own_python(engine: Engine, base: bases.Base, emulator: Sequence[str], shop:
         answer = b"".join(iter(lambda: channel.read(4096), b""))
         path, version = json.loads(answer)
     except ValueError:
-        raise NotRun(f"the base image's Python does not start: {channel.last_words()}") from None
+        raise NotRun(f"the base image's Python does not start: {channel.exit_reason()}") from None
     finally:
         channel.close()
     disk.write(known, answer)
@@ -63,17 +64,17 @@ def _build(engine: Engine, tag: str, base: bases.Base, contents: dict[str, Path]
             raise OSError(event["error"])
 
 
-def prepare(lock: Lock, engine: Engine, own_base: str | None, shop: Workshop) -> Runtime:
+def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Runtime:
     wanted = lock.environment
     emulator = bases.EMULATOR if wanted.platform != engine.platform else ()
     with failing_as("the image could not be built"):
-        base = bases.find(engine, wanted, own_base, shop)
-        python, version = _own_python(engine, base, emulator, shop)
+        base = bases.find(engine, wanted, own_base, context)
+        python, version = _own_python(engine, base, emulator, context)
         identity, contents = {"base": base.id}, {}
         if emulator:
             identity["emulator"] = " ".join(emulator)
         if not pythons.fits(version, wanted.python):
-            fetched = pythons.fetch(wanted.python, wanted.platform, shop.cache, shop.progress)
+            fetched = pythons.fetch(wanted.python, wanted.platform, context)
             python, identity["python"], contents["root/python"] = (
                 f"{_ROOT}/python/bin/python3",
                 fetched.build,
@@ -81,10 +82,10 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, shop: Workshop) ->
             )
         content = digests.of_data(lock.digest, identity, _DOCKERFILE.read_text())[:24]
         tag = f"{image_prefix()}:{content}"
-        with disk.locked(shop.cache.root / "environments" / f"{content}.lock"):
+        with disk.locked(context.cache.root / "environments" / f"{content}.lock"):
             if engine.image(tag) is None:
-                contents[f"root/{SITE}"] = install(lock, shop.project, shop.cache, shop.progress)
-                with shop.progress.doing(f"building the image for {wanted}"):
+                contents[f"root/{SITE}"] = install(lock, context)
+                with context.progress.doing(f"building the image for {wanted}"):
                     _build(engine, tag, base, contents)
 
     def launch(variables: dict[str, str]) -> ContainerChannel:
@@ -97,7 +98,7 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, shop: Workshop) ->
             tag,
             [*emulator, python, *PYTHON_ARGUMENTS],
             [*unset, *(f"{k}={v}" for k, v in (variables | own).items())],
-            shop.cache,
+            context.cache,
         )
 
     return Runtime("docker", identity, launch, emulated=bool(emulator))

@@ -1,0 +1,82 @@
+"""Run one case from one fixture, in any cell and mode, and judge the result."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfmatrix.errors import Unsupported
+from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.limiter import in_parallel
+from tfmatrix.judge import pairs
+from tfmatrix.plan import support
+from tfmatrix.plan.cases import SCRIPT
+from tfmatrix.plan.cells import Cell
+from tfmatrix.store.documents import REFERENCE, CaseRecord
+from tfmatrix.store.results import LoadedArm, load_evidence
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How one arm is run."""
+
+    cell: Cell
+    mode: str
+    passes_off: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The two arms of a row. They are one and the same for `repeat` and `same`."""
+
+    ours: Setup
+    theirs: Setup
+    against: str
+
+    def each(self, change: Callable[[Setup], Setup]) -> "Sides":
+        return dataclasses.replace(self, ours=change(self.ours), theirs=change(self.theirs))
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one experiment showed: sentences for a person, and the same as data."""
+
+    text: str = ""
+    data: dict[str, Any] = dataclasses.field(default_factory=dict)
+    explains: bool = False
+
+
+@dataclass(frozen=True)
+class ExperimentContext:
+    executor: Executor
+    case: CaseRecord
+    fixture: str | None  # a script has none
+
+    def run(self, setup: Setup, task: str = "arm", **more: Any) -> LoadedArm:
+        """Raises NotRun or Unsupported where the cell cannot work."""
+        executor, cell = self.executor, setup.cell
+        if reason := support.why_no_cell(cell) or support.why_no_mode(cell, setup.mode):
+            raise Unsupported(reason)
+        if self.case.kind == SCRIPT:
+            request = executor.request(cell, "script", self.case)
+        else:
+            more |= {"passes_off": list(setup.passes_off)} if setup.passes_off else {}
+            task = REFERENCE if setup.mode == REFERENCE else task
+            request = executor.request(cell, task, self.case, self.fixture, mode=setup.mode, **more)
+        return load_evidence(
+            executor.cache, executor.evidence(cell, request), executor.fixture(self.fixture) if self.fixture else None
+        )
+
+    def run_all(self, setups: Sequence[Setup], task: str = "arm", **more: Any) -> list[LoadedArm]:
+        distinct = list(dict.fromkeys(setups))
+        done = in_parallel(lambda setup: self.run(setup, task, **more), distinct, len(distinct))
+        return [done[distinct.index(setup)] for setup in setups]
+
+    def judge(self, sides: Sides) -> pairs.Outcome:
+        ours, theirs = self.run_all([sides.ours, sides.theirs])
+        if sides.against == "repeat":
+            return pairs.judge_repeat(ours)
+        if sides.against == "same":
+            return pairs.judge_same(ours, self.case.limit)
+        rule = pairs.judge_reference if sides.against == "reference" else pairs.judge_pair
+        return rule(ours, theirs, self.case.limit)

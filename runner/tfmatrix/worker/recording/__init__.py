@@ -1,0 +1,1 @@
+"""From arrays to evidence, with numpy alone."""

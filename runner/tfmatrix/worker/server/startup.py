@@ -1,0 +1,28 @@
+"""Turn a bare interpreter (`python -S`) into the cell's environment, and import TensorFlow."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import site
+
+
+def use_environment() -> None:
+    """Make the lock's packages, and no others, importable."""
+    packages = os.environ["TFMATRIX_SITE"]
+    site.addsitedir(packages)
+    site.getusersitepackages()  # old TensorFlow reads site.USER_SITE, which -S leaves unset
+    site.setquit()  # scripts call exit()
+    os.environ["PYTHONPATH"] = packages  # for a case that starts Python itself
+
+
+def import_tensorflow() -> None:
+    """Import all that arms share. No op may run here: a process with thread pools cannot fork."""
+    gc.disable()
+    for module in ("arm", "freeze", "probe"):
+        importlib.import_module(f"..tasks.{module}", __package__)
+    importlib.import_module("..shared.scheme", __package__).signs()
+    gc.freeze()  # or each arm's first collection would copy every page that it shares with its parent
+    gc.set_threshold(50_000, 20, 20)
+    gc.enable()

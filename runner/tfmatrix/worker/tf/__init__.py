@@ -1,0 +1,1 @@
+"""What the worker knows about TensorFlow and Keras: variables, outputs, seeds and settings."""
