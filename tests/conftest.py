@@ -3,8 +3,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import hypothesis
 import pytest
 from support import IMAGE_PREFIX, ROOT, Project, docker, lacking
+
+# Every run tries the same examples, and none depends on how busy the machine is.
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

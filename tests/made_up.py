@@ -4,10 +4,11 @@ import dataclasses
 
 import numpy as np
 from tfmatrix import digests
-from tfmatrix.judge.rows import judge
+from tfmatrix.judge.rows import figures_of, judge
 from tfmatrix.plan.cells import Cell, Environment, Settings
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Fixture, Manifest, StoredArray
+from tfmatrix.store.figures import keep_figures
 from tfmatrix.store.publish import publish
 from tfmatrix.store.results import Results
 from tfmatrix.worker.recording.recorder import Recorder
@@ -96,8 +97,9 @@ class Run:
         ]
         about = {"tfmatrix": "0.1.0", "created": "2026-01-01T00:00:00+00:00", "baseline": next(iter(self.cells))}
         manifest = Manifest(**about, cells=list(self.cells.values()), cases=cases, arms=self.arms, **more)
-        keys = [row.comparison.figures_key for row in judge(Results(manifest, self.store), keep=True)]
-        publish(manifest, self.store, keys, self.folder, "")
+        figures = figures_of(judge(Results(manifest, self.store)))
+        keep_figures(self.store, figures)
+        publish(manifest, self.store, figures, self.folder, "")
         return self.folder
 
 

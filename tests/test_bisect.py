@@ -9,7 +9,10 @@ from support import ROOT
 from tfmatrix.diagnose.bisect import Tried, crossings
 from tfmatrix.diagnose.halving import narrow
 from tfmatrix.environments import releases
+from tfmatrix.environments.context import BuildContext
 from tfmatrix.plan.cells import Cell, Environment
+from tfmatrix.progress import Progress
+from tfmatrix.store.cache import Cache
 
 LOCKS = "images/locks"
 BY_VERSION = """
@@ -67,7 +70,7 @@ def test_releases_come_from_the_users_own_index(tmp_path, monkeypatch):
     publish(tmp_path, "2.11.1", tag="cp36-cp36m-manylinux2010_x86_64")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    found = releases.between("2.9.0", "2.12.1", "linux/amd64", project.build_context())
+    found = releases.between("2.9.0", "2.12.1", "linux/amd64", BuildContext(tmp_path, Cache(tmp_path), Progress()))
     assert found == ["2.9.1", "2.9.10", "2.10.0", "2.11.0", "2.11.1", "2.12.0.post1"]
 
 

@@ -150,7 +150,7 @@ def test_nothing_names_a_person_or_a_machine(tmp_path, report, command, out, mon
     monkeypatch.setenv("HOME", "/srv/people/margit")
     monkeypatch.setenv("UNRELATED", "hunter2")
     monkeypatch.setattr(socket, "gethostname", lambda: "kestrel.corp.example")
-    settings = {"env": (("DATA", "/srv/people/margit/data"), ("HF_TOKEN", "hf_abcdef"), ("XLA_FLAGS", "--fast"))}
+    settings = {"env": {"DATA": "/srv/people/margit/data", "HF_TOKEN": "hf_abcdef", "XLA_FLAGS": "--fast"}}
     remote, lost = cell("2.21.0", name="finance-box", host="osprey", **settings), cell("2.22.0", host="heron")
     source = f'# by margit, on kestrel\nDATA = "/home/jonas/x.npy"\n{SOURCE}'
     files = {"src/.env": b"PASSWORD=hunter2", "src/paths.bin": b"\xff/Users/ines/x"}
@@ -174,7 +174,7 @@ def test_text_from_the_results_is_never_code(tmp_path, report, out):
     attack = '"""\nimport evil\\\n#{{ 1 }}\''
     run = Run(tmp_path / "results").add(
         attack,
-        cell("2.21.0", name=attack, env=((attack, attack),)),
+        cell("2.21.0", name=attack, env={attack: attack}),
         eager=lambda x: {attack: x},
         graph=lambda x: {attack: -x},
     )

@@ -92,10 +92,10 @@ def test_distance_compares_the_places_of_nan():
 
 
 def test_cells_are_moved_one_axis_or_variable_at_a_time():
-    ours, theirs = cell("2.8.4", "3.9", threads=1, env=(("A", "1"),)), cell(env=(("B", "2"),))
+    ours, theirs = cell("2.8.4", "3.9", threads=1, env={"A": "1"}), cell(env={"B": "2"})
     axes = settings.differing(ours, theirs)
     assert axes == ["threads", "env.A", "env.B", "tensorflow"]
-    assert settings.moved(ours, theirs, ["env.B"]) == cell("2.8.4", "3.9", threads=1, env=(("A", "1"), ("B", "2")))
+    assert settings.moved(ours, theirs, ["env.B"]) == cell("2.8.4", "3.9", threads=1, env={"A": "1", "B": "2"})
     assert settings.moved(ours, theirs, axes) == theirs
 
 

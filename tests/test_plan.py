@@ -19,7 +19,7 @@ def planned(tmp_path, text, encoding="utf-8"):
 def test_the_default_matrix():
     matrix = load(ROOT / "matrix.toml", "linux/amd64")
     assert (len(matrix.cells), len(environments(matrix.cells))) == (8, 3)
-    assert (matrix.baseline.environment.keras, matrix.baseline.settings.onednn) == ("3.15.1", True)
+    assert (matrix.baseline.environment.keras, matrix.baseline.settings["onednn"]) == ("3.15.1", True)
     assert {cell.environment for cell in matrix.named} == {matrix.baseline.environment}
 
 

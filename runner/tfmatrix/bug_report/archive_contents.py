@@ -10,11 +10,12 @@ from pathlib import Path, PurePosixPath
 from tfmatrix import disk
 from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.bug_report.reported_row import Subject
+from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.report import markdown
 from tfmatrix.report.model import Report
 from tfmatrix.report.sentences import counted, listed
 from tfmatrix.store import publish
-from tfmatrix.store.documents import REFERENCE, Arm, Evidence, Fixture
+from tfmatrix.store.documents import Arm, Evidence, Fixture
 from tfmatrix.store.results import MANIFEST, Results
 
 MOST_BYTES = 23_500_000  # GitHub takes 25 MB; the rest is for the manifest, the table and the figures

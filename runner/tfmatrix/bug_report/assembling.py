@@ -7,9 +7,10 @@ from pathlib import Path
 from tfmatrix import disk
 from tfmatrix.bug_report import account, archive_contents, extract, folder, issue, script
 from tfmatrix.bug_report.reported_row import choose
-from tfmatrix.judge.rows import judge
+from tfmatrix.judge.rows import figures_of, judge
 from tfmatrix.judge.selection import pick_cells, refuse_unknown
 from tfmatrix.report.model import Report
+from tfmatrix.store.figures import keep_figures
 from tfmatrix.store.results import Results
 
 _GITHUB_BYTES = 25_000_000
@@ -30,7 +31,8 @@ def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], 
     picked = {cell.id for cell in pick_cells(whole, whole.manifest.cells, cells, "--cell")}
     privacy = extract.privacy_for(whole, whole.cases[name])
     results = extract.extract(whole, whole.cases[name], privacy, scratch / "shelf")
-    report = Report(results, judge(results, keep=True))
+    report = Report(results, judge(results))
+    keep_figures(results.store, figures_of(report.rows))
     subject = choose(results, [row for row in report.rows if row.cell.id in picked and mode in (None, row.mode)])
     paragraphs = account.paragraphs(report, subject)
     reproducer = script.write(report, subject, privacy, paragraphs)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tfmatrix.bug_report import privacy as hiding
 from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.judge.accepting import names
-from tfmatrix.plan.cells import LOCAL
+from tfmatrix.plan.axes import LOCAL
 from tfmatrix.plan.matching import matches
 from tfmatrix.store.content import INDEX, ContentStore
 from tfmatrix.store.documents import Accept, CaseRecord, CellRecord, Damaged, Evidence, Figures, Manifest

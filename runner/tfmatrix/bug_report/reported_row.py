@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from tfmatrix.errors import Problem
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING, ORDER
-from tfmatrix.store.documents import REFERENCE, CaseRecord, CellRecord
+from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.store.documents import CaseRecord, CellRecord
 from tfmatrix.store.results import LoadedArm, Results
 
 FAULTS = ("diverges", "crash", "error", "unstable")

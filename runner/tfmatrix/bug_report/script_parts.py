@@ -9,7 +9,7 @@ from tfmatrix.bug_report.privacy import REMOVED
 from tfmatrix.bug_report.reported_row import Subject
 from tfmatrix.bug_report.watching import Watch
 from tfmatrix.plan.cells import Settings
-from tfmatrix.plan.support import release
+from tfmatrix.plan.versions import release
 from tfmatrix.report.model import Report
 from tfmatrix.store.documents import CaseRecord, CellRecord
 
@@ -24,7 +24,7 @@ def variables_of(cell: CellRecord) -> dict[str, str]:
     """The environment variables of a cell. Whether oneDNN is on by default depends on the CPU, so it is spelt out."""
     axes = cell.axes
     onednn = cell.in_effect.get("onednn", "default") if axes["onednn"] == "default" else axes["onednn"]
-    own = tuple((str(name), str(value)) for name, value in axes["env"].items() if value != REMOVED)
+    own = {str(name): str(value) for name, value in axes["env"].items() if value != REMOVED}
     legacy = axes["keras"] == "legacy" and release(cell.in_effect.get("tensorflow") or axes["tensorflow"]) >= (2, 16)
     settings = Settings(onednn=onednn, isa=axes["isa"], env=own).variables()
     return {"CUDA_VISIBLE_DEVICES": "-1", **({"TF_USE_LEGACY_KERAS": "1"} if legacy else {}), **settings}

@@ -18,11 +18,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.judge.rows import judge
+    from tfmatrix.judge.rows import figures_of, judge
     from tfmatrix.report import markdown
     from tfmatrix.report.model import Report
     from tfmatrix.store import publish
     from tfmatrix.store.content import ContentStore
+    from tfmatrix.store.figures import keep_figures
     from tfmatrix.store.merge import merge
     from tfmatrix.store.results import Results, open_results
 
@@ -35,7 +36,8 @@ def main(args: argparse.Namespace) -> int:
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".tfmatrix-", dir=args.out.absolute().parent)))
         )
         results = Results(merge(parts, store), store)
-        report = Report(results, judge(results, keep=True))
+        report = Report(results, judge(results))
+        keep_figures(results.store, figures_of(report.rows))
         keys = (row.comparison.figures_key for row in report.rows)
         publish.publish(results.manifest, store, keys, args.out, markdown.render(report))
         sys.stdout.write(formats.render(report, args.format))

@@ -33,14 +33,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def _judged(run: "Run", args: argparse.Namespace) -> tuple["Report", str, str]:
     """The report, what to print of it, and its table.md."""
-    from tfmatrix.judge.rows import judge
+    from tfmatrix.judge.rows import figures_of, judge
     from tfmatrix.report import markdown
     from tfmatrix.report.model import Report
+    from tfmatrix.store.figures import keep_figures
     from tfmatrix.store.results import Results
 
     with run.executor.progress.doing("judging", slow=False):
         results = Results(run.manifest(os.path.relpath(args.matrix, args.out)), run.executor.cache)
-        report = Report(results, judge(results, keep=True))
+        report = Report(results, judge(results))
+        keep_figures(results.store, figures_of(report.rows))
         return report, formats.render(report, args.format), markdown.render(report)
 
 

@@ -18,7 +18,7 @@ from tfmatrix.execution import freezing
 from tfmatrix.execution.executor import Executor
 from tfmatrix.plan.cases import SCRIPT
 from tfmatrix.plan.cells import Cell
-from tfmatrix.plan.support import release
+from tfmatrix.plan.versions import release
 from tfmatrix.report.sentences import sentence
 from tfmatrix.store.documents import CaseRecord
 

@@ -12,7 +12,8 @@ from tfmatrix.judge import pairs
 from tfmatrix.plan import support
 from tfmatrix.plan.cases import SCRIPT
 from tfmatrix.plan.cells import Cell
-from tfmatrix.store.documents import REFERENCE, CaseRecord
+from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.store.documents import CaseRecord
 from tfmatrix.store.results import LoadedArm, load_evidence
 
 

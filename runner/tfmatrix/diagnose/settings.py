@@ -19,7 +19,7 @@ _BEFORE_IMPORT = "  # before `import tensorflow`"
 
 def _values(cell: Cell) -> dict[str, Any]:
     """The axes, with each variable as one of its own."""
-    variables = {f"env.{name}": value for name, value in cell.settings.env}
+    variables = {f"env.{name}": value for name, value in cell.settings["env"].items()}
     return {axis: value for axis, value in cell.axes.items() if axis != "env"} | variables
 
 
@@ -35,10 +35,10 @@ def differing(a: Cell, b: Cell) -> list[str]:
 
 def moved(cell: Cell, towards: Cell, axes: Sequence[str]) -> Cell:
     """`cell`, with the other's values of these axes."""
-    variables = {name: value for name, value in cell.settings.env if f"env.{name}" not in axes}
-    variables |= {name: value for name, value in towards.settings.env if f"env.{name}" in axes}
-    changed = {axis: getattr(towards.settings, axis) for axis in _SETTINGS if axis in axes}
-    settings = dataclasses.replace(cell.settings, **changed, env=tuple(sorted(variables.items())))
+    variables = {name: value for name, value in cell.settings["env"].items() if f"env.{name}" not in axes}
+    variables |= {name: value for name, value in towards.settings["env"].items() if f"env.{name}" in axes}
+    changed = {axis: towards.settings[axis] for axis in _SETTINGS if axis in axes}
+    settings = cell.settings.changed({**changed, "env": dict(sorted(variables.items()))})
     follows = {
         "host": ("platform",),
         "tensorflow": ("tensorflow", "version", "keras", "python", "source", "content", "path"),
@@ -105,7 +105,7 @@ def between_cells(context: ExperimentContext, sides: Sides, symptom: Symptom, ba
 
 
 def _with(changes: Mapping[str, Any], setup: Setup) -> Setup:
-    settings = dataclasses.replace(setup.cell.settings, **changes)
+    settings = setup.cell.settings.changed(changes)
     return dataclasses.replace(setup, cell=dataclasses.replace(setup.cell, settings=settings))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.reading import read_text
-from tfmatrix.plan.support import release
+from tfmatrix.plan.versions import release
 
 
 @dataclass(frozen=True)

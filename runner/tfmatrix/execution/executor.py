@@ -165,7 +165,7 @@ class Executor:
     def request(
         self, cell: Cell, task: str, case: CaseRecord | None = None, fixture: str | None = None, **more: Any
     ) -> Json:
-        request = {"task": task, "settings": cell.settings.as_axes(), **more}
+        request = {"task": task, "settings": dict(cell.settings), **more}
         if case:
             about = {"kind": case.kind, "entry": case.entry, "digest": case.digest, **case.options}
             request |= {"case": about, "files": case.files, "import_path": case.import_path}

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfmatrix.execution.executor import Executor
 from tfmatrix.plan.cells import Cell
-from tfmatrix.plan.support import release
+from tfmatrix.plan.versions import release
 from tfmatrix.store.documents import CellRecord, Evidence
 
 # The CPU flag that each instruction set needs, and the words by which oneDNN's log names it.

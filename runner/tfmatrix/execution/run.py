@@ -15,7 +15,8 @@ from tfmatrix.execution.limiter import in_parallel
 from tfmatrix.plan import support
 from tfmatrix.plan.cases import SCRIPT, Case
 from tfmatrix.plan.cells import Cell
-from tfmatrix.store.documents import REFERENCE, Accept, Arm, CaseRecord, Evidence, Manifest, Status
+from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.store.documents import Accept, Arm, CaseRecord, Evidence, Manifest, Status
 from tfmatrix.worker.shared.machine import cores
 
 T = TypeVar("T")

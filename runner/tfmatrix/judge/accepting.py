@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.verdicts import FAILING, Finding
-from tfmatrix.plan.cells import AxisValues
+from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.matching import matches
 from tfmatrix.store.documents import Accept
 

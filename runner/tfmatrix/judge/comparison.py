@@ -1,6 +1,5 @@
 """An outcome with all that people want to know about it: figures, drift, and what [[accept]] covers."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,21 +31,15 @@ class Comparison:
         return self.verdict in FAILING and not self.fails
 
 
-def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str, keep: bool) -> Figures:
+def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> Figures:
     stored = a.store.look_up(Figures, key)
-    figures = elementwise.figures(a, b, outcome.firsts, stored[1] if stored else None)
-    if keep and figures.tensors and (not stored or stored[1] != figures):
-        with contextlib.suppress(OSError):
-            a.store.file_under(key, a.store.put(figures))
-    return figures
+    return elementwise.figures(a, b, outcome.firsts, stored[1] if stored else None)
 
 
-def describe(
-    outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts: Sequence[Accept] = (), keep: bool = False
-) -> Comparison:
-    """`accepts` are the entries that apply to this row. `keep` stores the element-wise figures on `a`'s shelf."""
+def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts: Sequence[Accept] = ()) -> Comparison:
+    """`accepts` are the entries that apply to this row."""
     key = elementwise.figures_key(a, b, against)
-    figures = _figures(outcome, a, b, key, keep).tensors if outcome.firsts else {}
+    figures = _figures(outcome, a, b, key).tensors if outcome.firsts else {}
     used, uncovered = accepting.covering(outcome, accepts)
     failing = uncovered or [finding for finding in outcome.findings if finding.verdict in FAILING]
     failing.sort(key=lambda f: (f.verdict != outcome.verdict, f.difference is not None, -(f.difference or 0)))

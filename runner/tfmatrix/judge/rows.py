@@ -1,13 +1,14 @@
 """All the rows of a run: each mode against the first, each cell against the baseline, and a case's own checks."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tfmatrix.judge import accepting, pairs
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.judge.verdicts import AGREEING
-from tfmatrix.store.documents import REFERENCE, CaseRecord, CellRecord
+from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.store.documents import CaseRecord, CellRecord, Figures
 from tfmatrix.store.results import LoadedArm, Results
 
 
@@ -31,7 +32,7 @@ class Row:
         return self.comparison.fails
 
 
-def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord, keep: bool) -> Iterator[Row]:
+def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator[Row]:
     arms = {mode: arm for mode in case.modes if (arm := results.find(case.name, cell.id, mode))}
     if not arms:
         return
@@ -49,7 +50,7 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord, keep: bool)
             mode,
             against,
             place,
-            describe(outcome, arms[mode], other, against, accepts, keep),
+            describe(outcome, arms[mode], other, against, accepts),
             (*notes,),
         )
 
@@ -85,12 +86,20 @@ def _with_blame(rows: list[Row]) -> Iterator[Row]:
         yield dataclasses.replace(row, wrong=tuple(wrong))
 
 
-def judge(results: Results, keep: bool = False) -> list[Row]:
-    """`keep` stores the element-wise figures beside the evidence, so that they are computed once."""
+def judge(results: Results) -> list[Row]:
     rows: list[Row] = []
     for case in results.manifest.cases:
-        rows += _with_blame([row for cell in results.manifest.cells for row in _cell_rows(results, case, cell, keep)])
+        rows += _with_blame([row for cell in results.manifest.cells for row in _cell_rows(results, case, cell)])
     return rows
+
+
+def figures_of(rows: Sequence[Row]) -> dict[str, Figures]:
+    """The element-wise figures that judging these rows needed, by the key under which a store may keep them."""
+    found = {}
+    for row in rows:
+        if row.comparison.figures:
+            found[row.comparison.figures_key] = Figures(tensors=row.comparison.figures)
+    return found
 
 
 def always_none(results: Results, case: str) -> list[str]:

@@ -1,15 +1,14 @@
 """Environments, settings and cells."""
 
-import dataclasses
 import functools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tfmatrix import digests
-
-LOCAL = "local"
-AxisValues = dict[str, Any]
+from tfmatrix.plan import axes
+from tfmatrix.plan.axes import LOCAL, AxisValues
 
 
 @dataclass(frozen=True)
@@ -36,45 +35,57 @@ class Environment:
         return f"TensorFlow {self.tensorflow}{keras}{packages}, Python {self.python}, {self.platform}"
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What changes without a rebuild."""
+class Settings(Mapping[str, Any]):
+    """The value of each axis that changes without a rebuild. Those that are not given have their defaults."""
 
-    onednn: bool | str = "default"
-    determinism: bool = False
-    threads: int | str = "default"
-    inter_threads: int | str = "default"
-    isa: str = "default"
-    env: tuple[tuple[str, str], ...] = ()
+    def __init__(self, **given: Any) -> None:
+        self._values = {axis.name: axis.default for axis in axes.of_part(axes.Part.SETTING)}
+        if unknown := given.keys() - self._values.keys():
+            raise TypeError(f"not settings: {', '.join(sorted(unknown))}")
+        self._values.update(given)
+        self._hash = hash(digests.of_data(self._values))
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"Settings({self._values})"
+
+    def changed(self, changes: Mapping[str, Any]) -> "Settings":
+        return Settings(**{**self._values, **changes})
 
     def variables(self) -> dict[str, str]:
         """The settings that TensorFlow reads at import. Cells that agree on these share a worker."""
         found = {}
-        if self.onednn != "default":
-            found["TF_ENABLE_ONEDNN_OPTS"] = "1" if self.onednn else "0"
-        if self.isa != "default":
-            found["ONEDNN_MAX_CPU_ISA"] = found["DNNL_MAX_CPU_ISA"] = self.isa
-        return {**found, **dict(self.env)}
-
-    def as_axes(self) -> AxisValues:
-        return {**dataclasses.asdict(self), "env": dict(self.env)}
+        for name, value in self._values.items():
+            found.update(axes.AXES[name].variables(value))
+        return found
 
 
 @dataclass(frozen=True)
 class Cell:
     environment: Environment
-    settings: Settings = Settings()
+    settings: Settings = field(default_factory=Settings)
     host: str = LOCAL
     name: str = ""
 
     @functools.cached_property
     def axes(self) -> AxisValues:
         asked = {key: getattr(self.environment, key) for key in ("tensorflow", "keras", "python", "platform")}
-        return {**asked, "packages": list(self.environment.packages), "host": self.host, **self.settings.as_axes()}
+        return {**asked, "packages": list(self.environment.packages), "host": self.host, **self.settings}
 
     @functools.cached_property
     def id(self) -> str:
-        return digests.of_data(self.axes, self.environment.content)[:12]
+        return digests.of_data(axes.identifying(self.axes), self.environment.content)[:12]
 
     @property
     def selectable(self) -> AxisValues:

@@ -1,6 +1,5 @@
 """From [matrix], `exclude`, [[cell]] and `baseline` to a list of cells."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -11,7 +10,8 @@ from typing import Any
 from tfmatrix import digests
 from tfmatrix.errors import Problem, nearest
 from tfmatrix.plan import support
-from tfmatrix.plan.cells import LOCAL, AxisValues, Cell, Environment, Settings
+from tfmatrix.plan.axes import LOCAL, AxisValues
+from tfmatrix.plan.cells import Cell, Environment, Settings
 from tfmatrix.plan.matching import matches
 from tfmatrix.plan.reading import read_text
 from tfmatrix.plan.schema import Axes, Config, NamedAxes, TensorFlowTable
@@ -87,8 +87,7 @@ def _cell(given: dict[str, Any], config: Config, folder: Path, platform: str) ->
         platform=given.get("platform", platform),
         packages=tuple(sorted(given.get("packages", ()))),
     )
-    settings = {field.name: given[field.name] for field in dataclasses.fields(Settings) if field.name in given}
-    settings["env"] = tuple(given.get("env", {}).items())
+    settings = {name: given[name] for name in Settings() if name in given}
     return Cell(environment, Settings(**settings), host, given.get("name", ""))
 
 

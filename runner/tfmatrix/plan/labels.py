@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfmatrix.plan.cells import LOCAL, AxisValues
+from tfmatrix.plan.axes import LOCAL, AxisValues
 
 _PLAIN = {"keras": "default", "packages": [], "host": LOCAL, "onednn": "default", "determinism": False,
           "threads": "default", "inter_threads": "default", "isa": "default", "env": {}}  # fmt: skip

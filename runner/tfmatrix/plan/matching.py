@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tfmatrix.errors import Problem, nearest
-from tfmatrix.plan.cells import AxisValues
+from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.reading import explain_invalid
 from tfmatrix.plan.schema import NamedAxes
 

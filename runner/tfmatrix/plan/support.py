@@ -1,11 +1,9 @@
 """What each TensorFlow release has: Pythons, wheels, settings and modes."""
 
-import re
-
+from tfmatrix.plan.axes import AXES
 from tfmatrix.plan.cells import Cell, Environment
-
-Release = tuple[int, int]
-NEWEST: Release = (99, 0)
+from tfmatrix.plan.modes import MODES
+from tfmatrix.plan.versions import NEWEST, Release, release
 
 # From this release on: the oldest and newest Python 3 with wheels (the worker needs 3.7), and the one we pick.
 _PYTHONS: list[tuple[Release, tuple[int, int, int]]] = [
@@ -20,11 +18,6 @@ _PYTHONS: list[tuple[Release, tuple[int, int, int]]] = [
     ((2, 2), (7, 8, 7)),
     ((0, 0), (7, 7, 7)),
 ]
-
-
-def release(version: str) -> Release:
-    found = re.match(r"(\d+)\.(\d+)", version)
-    return (int(found[1]), int(found[2])) if found else NEWEST
 
 
 def _pythons(version: str) -> tuple[int, int, int]:
@@ -65,22 +58,16 @@ def why_no_environment(environment: Environment) -> str | None:
 
 
 def why_no_cell(cell: Cell) -> str | None:
-    environment, settings = cell.environment, cell.settings
-    number = release(environment.version)
+    environment = cell.environment
     if reason := why_no_environment(environment):
         return reason
-    if settings.determinism and number < (2, 8):
-        return "op determinism came with TensorFlow 2.8"
-    if settings.onednn is True and number < (2, 5):
-        return "the oneDNN switch came with TensorFlow 2.5"
-    if settings.onednn is True and environment.platform == "macos/arm64":
-        return "TensorFlow for macos/arm64 has no oneDNN"
-    if settings.isa != "default" and environment.platform.endswith("arm64"):
-        return f"{settings.isa} is an x86 instruction set"
+    for name, value in cell.axes.items():
+        if reason := AXES[name].why_impossible(value, release(environment.version), environment.platform):
+            return reason
     return None
 
 
 def why_no_mode(cell: Cell, mode: str) -> str | None:
-    if mode == "xla" and release(cell.environment.version) < (2, 1):
-        return "XLA for a tf.function came with TensorFlow 2.1"
-    return None
+    if mode not in MODES:  # a script's own mode, or the reference
+        return None
+    return MODES[mode].why_impossible(release(cell.environment.version))

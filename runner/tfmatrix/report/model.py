@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from tfmatrix.judge import rows as judging
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING, MEANINGS
+from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.report import sentences
 from tfmatrix.report.sentences import both, counted, listed, ratio
-from tfmatrix.store.documents import REFERENCE, CellRecord
+from tfmatrix.store.documents import CellRecord
 from tfmatrix.store.results import Results
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from tfmatrix import digests
 from tfmatrix.errors import Problem
+from tfmatrix.worker.shared.messages import CaseFacts
 
 FORMAT = 1
-REFERENCE = "reference"  # the mode of the arm that runs a case's reference()
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Span = tuple[int, int]  # into an evidence's float64 values
@@ -118,11 +118,14 @@ class Evidence(Document):
     """What an arm leaves behind."""
 
     status: Status
+    cause: str = ""  # why it is not "ok": a value of messages.Cause, or empty if no worker gave the reason
     detail: str = ""
     exception: str = ""
     message: str = ""
     log: str = ""
     notes: list[str] = []
+    facts: CaseFacts | None = None  # None for a script, for a case that did not import, and in older results
+    random_layers: list[str] = []  # the kinds of Keras layer that were switched off
     scheme: str = ""
     start: str = ""  # Fixture.start
     code: str = ""  # CaseRecord.digest

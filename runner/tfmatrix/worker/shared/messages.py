@@ -1,0 +1,345 @@
+"""What the controller and a worker say to each other. `wire.py` turns these into bytes.
+
+A worker opens with `Machine`. The controller then sends the `Blob`s that a job needs and a `StartJob`, and the worker
+sends back the job's `Blob`s and an `Answer`. Several jobs may run at once. A worker that cannot go on says `Stopping`.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Dict, Union
+
+Json = Dict[str, Any]
+
+
+# ---- What a request is about
+
+
+@dataclass(frozen=True)
+class CaseFacts:
+    """What a case turned out to have when it was imported. Evidence stores these fields under their names."""
+
+    has_build: bool = False
+    has_reference: bool = False
+    steps: int = 1
+    wrap: bool = True
+    own_weights: bool = False
+    reseed: bool = False
+
+
+@dataclass(frozen=True)
+class CaseSpec:
+    loader: str  # a module of `loaders`
+    entry: str  # its place among `files`
+    files: dict[str, str]  # the digest of each file, by its place in the working folder
+    import_path: list[str]
+    options: Json  # the keys of its entry in the matrix file that its loader reads
+    facts: CaseFacts | None = None  # None until `Describe` has succeeded
+
+
+@dataclass(frozen=True)
+class ModeSpec:
+    runner: str  # a module of `runners`
+    disables_grappler: bool = False
+    passes_off: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    dtype: str
+    shape: list[int]
+    blob: str
+
+
+@dataclass(frozen=True)
+class FixtureSpec:
+    """The part of a stored fixture that a worker makes and reads. `store.documents.Fixture` explains the fields."""
+
+    scheme: str
+    inputs: dict[str, ArraySpec]
+    variables: dict[str, ArraySpec]
+    nudge: int
+    movable: bool
+    still: list[str]
+    keras: bool
+    changed: list[str] = field(default_factory=list)
+    sixteen_bit: bool = False
+
+
+# ---- Tasks
+
+
+@dataclass(frozen=True)
+class Task:
+    module: ClassVar[str]  # the module of `tasks` that does it
+    # Whether its process must be a new interpreter, and not a fork of one that has imported TensorFlow.
+    needs_new_interpreter: ClassVar[bool] = False
+    # Whether its answer has what it printed even when it succeeds.
+    keeps_log: ClassVar[bool] = False
+    # Whether it counts as an arm in what a run says that it ran and reused.
+    is_arm: ClassVar[bool] = True
+
+    def blobs(self) -> list[str]:
+        """The blobs that it reads, apart from the case's files and the fixture's arrays."""
+        return []
+
+
+@dataclass(frozen=True)
+class Probe(Task):
+    """Find out what is really in effect in a cell."""
+
+    module = "probe"
+    keeps_log = True
+    is_arm = False
+
+
+@dataclass(frozen=True)
+class Describe(Task):
+    """Import the case, and report its `CaseFacts`."""
+
+    module = "describe"
+    is_arm = False
+    functions_eagerly: bool = False
+
+
+@dataclass(frozen=True)
+class Freeze(Task):
+    """Make the case's fixture. Where its step fails in the request's mode, the next of `other_modes` is tried."""
+
+    module = "freeze"
+    is_arm = False
+    other_modes: list[ModeSpec]
+    earlier: FixtureSpec | None = None  # what the try in an earlier mode froze
+
+
+@dataclass(frozen=True)
+class RunArm(Task):
+    """Run the step on the fixture, on it again, and on three nudges of it."""
+
+    module = "arm"
+    # Whether another mode of the case is traced, and so can follow a long run's last-bit change more cheaply.
+    has_traced_mode: bool = False
+
+
+@dataclass(frozen=True)
+class RunReference(Task):
+    """Run the case's reference() on the inputs that an arm gets."""
+
+    module = "reference"
+    is_arm = False
+
+
+@dataclass(frozen=True)
+class RunScript(Task):
+    """Run a script as written, once in each of two processes."""
+
+    module = "script"
+    needs_new_interpreter = True
+    first_run: dict[str, ArraySpec | None] | None = None  # the outputs of the first process
+
+
+@dataclass(frozen=True)
+class ReadGraphs(Task):
+    """Report the graphs that the step really runs."""
+
+    module = "graphs"
+
+
+@dataclass(frozen=True)
+class Watch(Task):
+    """Run the step, and report each layer's output and each ReLU or max-pool decision."""
+
+    module = "watch"
+    sparing: bool  # whether to leave out the outputs that a rewrite might merge away
+
+
+@dataclass(frozen=True)
+class Pin(Task):
+    """Run an arm with its decisions pinned to those in the blob `decisions`."""
+
+    module = "pin"
+    decisions: str
+    names: list[str]  # the tensors to report from the control run, in which the pins hold nothing
+
+    def blobs(self) -> list[str]:
+        return [self.decisions]
+
+
+@dataclass(frozen=True)
+class RunInFloat64(Task):
+    """Run the step in float64, and report the tensors `names`."""
+
+    module = "float64"
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class FindKerasUse(Task):
+    """Report whether loading, building and running the case calls any of Keras's code."""
+
+    module = "keras_use"
+    is_arm = False
+
+
+@dataclass(frozen=True)
+class Request:
+    task: Task
+    settings: Json  # the value of each axis that is a setting
+    case: CaseSpec | None = None
+    fixture: FixtureSpec | None = None
+    mode: ModeSpec | None = None
+
+
+# ---- Results
+
+
+class Cause(enum.Enum):
+    """Why a job has no result. Evidence stores the values."""
+
+    EXCEPTION = "exception"  # the case or TensorFlow raised
+    CASE_RULE = "case-rule"  # the case breaks a rule of tfmatrix
+    SCRIPT_EXIT = "script-exit"  # a script ended with a status other than 0
+    EXIT = "exit"  # the process exited before it had a result
+    SIGNAL = "signal"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    UNSUPPORTED = "unsupported"  # the case cannot exist in this mode or version
+    DISK_FULL = "disk-full"
+    NO_TENSORFLOW = "no-tensorflow"  # the environment's TensorFlow cannot be imported
+    WORKER = "worker"  # the worker itself could not do its part
+
+
+_STATUSES = {
+    Cause.EXCEPTION: "error",
+    Cause.CASE_RULE: "error",
+    Cause.SCRIPT_EXIT: "error",
+    Cause.EXIT: "crash",
+    Cause.SIGNAL: "crash",
+    Cause.TIMEOUT: "crash",
+    Cause.MEMORY: "crash",
+    Cause.UNSUPPORTED: "unsupported",
+    Cause.DISK_FULL: "not-run",
+    Cause.NO_TENSORFLOW: "not-run",
+    Cause.WORKER: "not-run",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Cause
+    detail: str  # one line for people; no code may search it
+    exception: str = ""  # the name of its class
+    message: str = ""  # the exception's own words
+    limit: float | None = None  # the limit that it passed, in seconds or bytes
+
+    @property
+    def status(self) -> str:
+        """The status of the evidence that it leaves."""
+        return _STATUSES[self.cause]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The tensors of an arm. `store.documents.Evidence` stores the fields under their names, and explains them."""
+
+    scheme: str
+    tensors: Json
+    values: str
+    unmatched: dict[str, str] = field(default_factory=dict)
+    same: list[list[str]] = field(default_factory=list)
+    drift: Json | None = None
+    random_layers: list[str] = field(default_factory=list)
+    extra: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a probe or an experiment saw."""
+
+    extra: Json
+
+
+@dataclass(frozen=True)
+class Frozen:
+    fixture: FixtureSpec
+    # False if the step never ran. Then its nudge is a guess, and it lacks the variables that a first call makes.
+    is_measured: bool
+
+
+Result = Union[Failure, Recording, Observation, Frozen, CaseFacts]
+
+
+@dataclass(frozen=True)
+class RunAgain:
+    """Not a result: the job goes on in a new process, with this request."""
+
+    request: Request
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a job's process leaves for the worker's main loop."""
+
+    result: Result | RunAgain
+    notes: list[str]
+    is_provisional: bool = False  # the job is still at work, and this stands if it hangs or dies
+
+
+# ---- The conversation
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where a worker runs. Results store these fields under their names, apart from `free_memory`."""
+
+    cpu: str
+    instruction_sets: list[str]
+    memory: int
+    free_memory: int
+    platform: str
+    os: str
+    libc: str
+    cores: int
+    python: str
+    python_build: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float  # seconds
+    memory: int  # bytes
+
+
+@dataclass(frozen=True)
+class Blob:
+    """Its bytes follow as the payload."""
+
+    digest: str
+    job: int | None = None  # the job that made it, if it comes from the worker
+
+
+@dataclass(frozen=True)
+class StartJob:
+    job: int
+    request: Request
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class Answer:
+    job: int
+    result: Result
+    notes: list[str] = field(default_factory=list)
+    log: str = ""  # the end of what the job printed
+    seconds: float = 0.0
+    peak: int = 0  # bytes of memory
+    was_cut_short: bool = False  # by a limit
+    was_killed_from_outside: bool = False  # then another try may end differently, so it is not for the cache
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """The worker ends, for this reason."""
+
+    failure: Failure

@@ -1,0 +1,82 @@
+"""The grammar of tensor names. Names are part of the scheme, so a change to them needs a new `SCHEME`.
+
+An output is named by its path in what the step returns, such as `grads/dense/kernel`. The other forms are:
+
+    variables/dense/kernel    a variable, after the step changed it
+    loaded/dense/kernel       a variable, as a case with its own weights loaded it
+    loss@2                    an output of the second step of a case with STEPS
+    autodiff = formula        the two outputs of a SAME pair
+    dense#2                   the second call of a layer, in an experiment that looks inside a step
+"""
+
+from __future__ import annotations
+
+# With STEPS, a verdict covers this many steps.
+JUDGED_STEPS = 3
+
+_VARIABLES = "variables/"
+_LOADED = "loaded/"
+_STEP = "@"
+_PAIR = " = "
+_CALL = "#"
+
+
+def of_variable(path: str) -> str:
+    return _VARIABLES + path
+
+
+def is_variable(name: str) -> bool:
+    return name.startswith(_VARIABLES)
+
+
+def of_loaded(path: str) -> str:
+    return _LOADED + path
+
+
+def is_loaded(name: str) -> bool:
+    return name.startswith(_LOADED)
+
+
+def variable_path(name: str) -> str:
+    """The path of the variable that a `variables/…` or `loaded/…` name stands for."""
+    return name.partition("/")[2]
+
+
+def at_step(name: str, step: int) -> str:
+    """The name of an output in a step, counted from 1."""
+    if step == 1:
+        return name
+    return f"{name}{_STEP}{step}"
+
+
+def is_of_later_step(name: str) -> bool:
+    return _STEP in name
+
+
+def without_step(name: str) -> str:
+    return name.partition(_STEP)[0]
+
+
+def is_within(name: str, container: str) -> bool:
+    """Whether a name is `container` itself, an output inside it, or either of these in a later step."""
+    return name == container or name.startswith((f"{container}/", f"{container}{_STEP}"))
+
+
+def of_pair(left: str, right: str) -> str:
+    return f"{left}{_PAIR}{right}"
+
+
+def members(name: str) -> list[str]:
+    """The two outputs of a pair's name. Any other name is its own only member."""
+    return name.split(_PAIR)
+
+
+def of_call(layer: str, count: int) -> str:
+    """The name of a layer's call, counted from 1."""
+    return f"{layer}{_CALL}{count}"
+
+
+def split_call(name: str) -> tuple[str, int]:
+    """The layer and the count in the name of a call."""
+    layer, _, count = name.rpartition(_CALL)
+    return layer, int(count)
