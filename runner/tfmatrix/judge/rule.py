@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 from tfmatrix.judge.verdicts import ORDER, Finding
 from tfmatrix.store.documents import Summary, is_whole, size_of
 
+# Results store evidence, and verdicts are recomputed whenever results are read. So the same results can get another
+# verdict from another tfmatrix, and JSON reports state this number to show why. Raise it with any change to a clause,
+# a constant or a term that could alter a verdict or a figure of a `Finding`.
+RULE_VERSION = 1
+
 Floats = NDArray[np.float64]
 
 ABSOLUTE, RELATIVE = 1e-5, 1e-4
