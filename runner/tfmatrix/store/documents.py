@@ -2,12 +2,14 @@
 
 import functools
 import json
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tfmatrix import digests
 from tfmatrix.errors import Problem
+from tfmatrix.plan.axes import AXES
+from tfmatrix.store import migrations
 from tfmatrix.worker.shared.messages import CaseFacts
 
 FORMAT = 1
@@ -32,6 +34,8 @@ class Record(BaseModel):
 
 
 class Document(Record):
+    migration_steps: ClassVar[migrations.StepsByFormat] = {}
+
     format: int = FORMAT
 
     def encode(self) -> bytes:
@@ -43,8 +47,9 @@ class Document(Record):
         try:
             body = json.loads(data)
             refuse_newer(body["format"], what)
+            migrations.migrate(body, cls.migration_steps)
             return cls.model_validate(body)
-        except (ValueError, ValidationError, KeyError, TypeError, RecursionError):
+        except (ValueError, ValidationError, KeyError, TypeError, OverflowError, RecursionError):
             raise Damaged(f"{what} is damaged, or is not tfmatrix's; get a fresh copy or run again") from None
 
     def blobs(self) -> set[str]:
@@ -116,6 +121,8 @@ class Drift(Record):
 
 class Evidence(Document):
     """What an arm leaves behind."""
+
+    migration_steps = migrations.EVIDENCE_STEPS
 
     status: Status
     cause: str = ""  # why it is not "ok": a value of messages.Cause, or empty if no worker gave the reason
@@ -196,13 +203,10 @@ class CellRecord(Record):
     @field_validator("axes")
     @classmethod
     def _has_every_axis(cls, axes: dict[str, Any]) -> dict[str, Any]:
-        kinds = {"tensorflow": str, "keras": str, "python": str, "platform": str, "host": str, "isa": str}
-        kinds_of_rest = {"packages": list, "env": dict, "onednn": object, "determinism": bool}
-        counts = dict.fromkeys(("threads", "inter_threads"), object)
-        if not all(
-            key in axes and isinstance(axes[key], kind) for key, kind in (kinds | kinds_of_rest | counts).items()
-        ):
-            raise ValueError("an axis is missing")
+        """Check the axes of the table. Any other is from a later release, and is kept as it is."""
+        for axis in AXES.values():
+            if not isinstance(axes.get(axis.name), axis.types):
+                raise ValueError(f"the axis {axis.name} is missing, or has a value of the wrong type")
         return axes
 
     @functools.cached_property
@@ -260,6 +264,8 @@ class Explanation(Record):
 
 class Manifest(Document):
     """A run. It lists every planned cell and case, but a shard has arms for only some."""
+
+    migration_steps = migrations.MANIFEST_STEPS
 
     tfmatrix: str
     created: str
