@@ -1,9 +1,15 @@
 """tfmatrix clean"""
 
 import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfmatrix import disk
-from tfmatrix.errors import NotRun, Problem
+from tfmatrix.backends import table
+from tfmatrix.errors import Problem
+
+if TYPE_CHECKING:
+    from tfmatrix.store.cache import Cache
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,45 +20,45 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only report the sizes")
 
 
-def _images(remove: bool) -> None:
-    from tfmatrix.backends.docker import containers, engine, images
-    from tfmatrix.store.cache import Cache
-
-    try:
-        local = engine.Engine()
-    except NotRun:
-        return
-    own = images.own_images(local)
-    print(f"Docker holds {len(own)} images of tfmatrix, {disk.size_words(sum(own.values()))}.")
-    if remove:
-        containers.remove_leftovers(local, Cache())
-        for tag in own:
-            try:
-                with engine.failing_as(f"Kept {tag}"):
-                    local.api.remove_image(tag)
-                print(f"Removed {tag}.")
-            except NotRun as reason:
-                print(reason)
-
-
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.plan.schema import byte_size
     from tfmatrix.store import trim
     from tfmatrix.store.cache import Cache
 
-    try:
-        budget = byte_size(args.keep) if args.keep not in (None, "0") else 0
-    except ValueError as error:
-        raise Problem(f"--keep: {error}") from None
+    budget = _bytes_to_keep(args.keep)
+
     cache = Cache()
     before = trim.sizes(cache)
-    print(f"The cache holds {' and '.join(f'{disk.size_words(size)} of {kind}' for kind, size in before.items())}.")
+    sizes = [f"{disk.size_words(size)} of {kind}" for kind, size in before.items()]
+    print(f"The cache holds {' and '.join(sizes)}.")
+
     try:
         with disk.locked(cache.root / "lock", shared=args.dry_run, wait=False):
-            _images(remove=not args.dry_run and args.keep is None)
+            _clean_backends(cache, remove=not args.dry_run and args.keep is None)
             if not args.dry_run:
                 trim.trim(cache, budget)
-                print(f"Freed {disk.size_words(sum(before.values()) - sum(trim.sizes(cache).values()))} of the cache.")
+                freed = sum(before.values()) - sum(trim.sizes(cache).values())
+                print(f"Freed {disk.size_words(freed)} of the cache.")
     except BlockingIOError:
         raise Problem("a run is using the cache; clean when it has ended") from None
     return 0
+
+
+def _bytes_to_keep(keep: str | None) -> int:
+    from tfmatrix.plan.schema import byte_size
+
+    if keep is None or keep == "0":
+        return 0
+    try:
+        return byte_size(keep)
+    except ValueError as error:
+        raise Problem(f"--keep: {error}") from None
+
+
+def _clean_backends(cache: "Cache", remove: bool) -> None:
+    from tfmatrix.environments.context import BuildContext
+    from tfmatrix.progress import Progress
+
+    context = BuildContext(Path(), cache, Progress())
+    for entry in table.BACKENDS.values():
+        for line in entry.open(context).clean(remove=remove):
+            print(line)

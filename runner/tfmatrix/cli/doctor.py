@@ -3,14 +3,17 @@
 import argparse
 import shutil
 import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 
 from tfmatrix import disk
+from tfmatrix.backends import table
 from tfmatrix.cli import options
 from tfmatrix.errors import NotRun
 
-_AN_ENVIRONMENT = 3 * 10**9  # with its image
+_ENVIRONMENT_BYTES = 3 * 10**9  # with its image
+_LOW_DISK_BYTES = 3 * _ENVIRONMENT_BYTES
+_LINE_WIDTH = 80
+_SUBJECT_WIDTH = 12
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,75 +26,78 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _machine() -> Iterator[tuple[str, str]]:
-    from tfmatrix.store import trim
-    from tfmatrix.store.cache import Cache
+def main(args: argparse.Namespace) -> int:
+    _check_machine()
+    _check_cache()
+    _check_backends()
+
+    if args.matrix is None and options.DEFAULT_MATRIX.exists():
+        args.matrix = options.DEFAULT_MATRIX
+    if args.matrix is not None:
+        _check_matrix(args)
+    return 0
+
+
+def _show(subject: str, text: str) -> None:
+    wrapped = textwrap.fill(
+        text,
+        width=_LINE_WIDTH,
+        initial_indent=subject.ljust(_SUBJECT_WIDTH),
+        subsequent_indent=" " * _SUBJECT_WIDTH,
+        break_on_hyphens=False,
+    )
+    print(wrapped)
+
+
+def _check_machine() -> None:
     from tfmatrix.worker.shared.machine import describe
 
-    here, cache = describe(), Cache()
-    memory = disk.size_words(here["free_memory"])
-    yield (
-        "machine",
-        f"{here['platform']}, {here['cpu']}, {here['cores']} cores, {memory} of memory free",
-    )
-    yield "Python", here["python"]
-    sizes = ", ".join(f"{disk.size_words(size)} of {kind}" for kind, size in trim.sizes(cache).items())
-    yield "cache", f"{cache.root.parent}: {sizes}"
-    free = shutil.disk_usage(next(path for path in cache.root.parents if path.exists())).free
-    yield (
-        "disk",
-        f"{disk.size_words(free)} free" + ("; an environment needs about 3 GB" if free < 3 * _AN_ENVIRONMENT else ""),
-    )
-    yield "ssh", "found" if shutil.which("ssh") else "not found; other hosts need OpenSSH's client"
+    machine = describe()
+    memory = disk.size_words(machine["free_memory"])
+    _show("machine", f"{machine['platform']}, {machine['cpu']}, {machine['cores']} cores, {memory} of memory free")
+    _show("Python", machine["python"])
 
 
-def _docker() -> Iterator[tuple[str, str]]:
-    from tfmatrix.backends.docker import bases, engine, images
+def _check_cache() -> None:
+    from tfmatrix.store import trim
+    from tfmatrix.store.cache import Cache
 
-    try:
-        local = engine.Engine()
-    except NotRun as reason:
-        yield "Docker", f"{reason}; runs will use virtual environments"
-        return
-    own = images.own_images(local)
-    size = disk.size_words(sum(own.values()))
-    yield (
-        "Docker",
-        f"engine {local.version}, {local.platform}; {len(own)} images of tfmatrix, {size}",
-    )
-    base = bases.local_name(local.platform)
-    pulled = "the official slim Python image, pulled on first use; with no registry, run `make base-image`"
-    yield "base image", base if local.image(base) else pulled
-    if local.platform != "linux/arm64":
-        yield "emulation", "ready" if local.image(bases.local_name("linux/arm64")) else "needs `make base-image`"
+    cache = Cache()
+    sizes = [f"{disk.size_words(size)} of {kind}" for kind, size in trim.sizes(cache).items()]
+    _show("cache", f"{cache.root.parent}: {', '.join(sizes)}")
+
+    # Before the first run, the cache's own folder does not exist.
+    nearest_folder = next(folder for folder in cache.root.parents if folder.exists())
+    free = shutil.disk_usage(nearest_folder).free
+    if free < _LOW_DISK_BYTES:
+        _show("disk", f"{disk.size_words(free)} free; an environment needs about 3 GB")
+    else:
+        _show("disk", f"{disk.size_words(free)} free")
 
 
-def _matrix(args: argparse.Namespace) -> Iterator[tuple[str, str]]:
-    from tfmatrix.backends import ssh
-    from tfmatrix.backends.docker.engine import Engine
+def _check_backends() -> None:
+    from tfmatrix.environments.context import BuildContext
+    from tfmatrix.progress import Progress
+    from tfmatrix.store.cache import Cache
+
+    context = BuildContext(Path(), Cache(), Progress())
+    for entry in table.BACKENDS.values():
+        for finding in entry.open(context).check():
+            _show(finding.subject, finding.text)
+
+
+def _check_matrix(args: argparse.Namespace) -> None:
     from tfmatrix.environments.context import BuildContext
     from tfmatrix.progress import Progress
     from tfmatrix.store.cache import Cache
 
     matrix = options.matrix(args)
+    _show("matrix", f"{args.matrix}: {len(matrix.cells)} cells, {len(matrix.cases)} cases")
+
     context = BuildContext(matrix.folder, Cache(), Progress())
-    yield "matrix", f"{args.matrix}: {len(matrix.cells)} cells, {len(matrix.cases)} cases"
     for name, host in matrix.config.hosts.items():
+        backend = table.for_host(host).open(context)
         try:
-            yield "host", f"{name}: {ssh.survey(host.ssh, context)[0] if host.ssh else Engine(host.docker).platform}"
+            _show("host", f"{name}: {backend.check_host(host)}")
         except NotRun as reason:
-            yield "host", f"{name}: {reason}"
-
-
-def main(args: argparse.Namespace) -> int:
-    checks = [_machine(), _docker()]
-    if args.matrix or Path("matrix.toml").exists():
-        args.matrix = args.matrix or Path("matrix.toml")
-        checks.append(_matrix(args))
-    for subject, text in (line for check in checks for line in check):
-        print(
-            textwrap.fill(
-                text, 80, initial_indent=subject.ljust(12), subsequent_indent=" " * 12, break_on_hyphens=False
-            )
-        )
-    return 0
+            _show("host", f"{name}: {reason}")

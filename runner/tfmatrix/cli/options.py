@@ -1,18 +1,33 @@
-"""Options that several commands share."""
+"""Add and read the options that several commands share."""
 
 import argparse
 import dataclasses
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfmatrix.backends import table
 from tfmatrix.errors import Problem, nearest
 
 if TYPE_CHECKING:
     from tfmatrix.plan.matrix import Matrix
 
-BACKENDS = ("auto", "docker", "venv")
+DEFAULT_MATRIX = Path("matrix.toml")
+
+
+class _BackendChoices:
+    """The names that `--backend` accepts. It reads the table each time, so that it sees an entry added later."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(table.choices())
+
+    def __contains__(self, name: object) -> bool:
+        return name in table.choices()
+
+
+BACKENDS = _BackendChoices()
 
 
 def _count(text: str) -> int:
@@ -21,10 +36,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def add_matrix(parser: argparse.ArgumentParser) -> None:
+def add_matrix_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "matrix", nargs="?", type=Path, default=Path("matrix.toml"), metavar="MATRIX", help="default: matrix.toml"
+        "matrix", nargs="?", type=Path, default=DEFAULT_MATRIX, metavar="MATRIX", help="default: matrix.toml"
     )
+
+
+def add_matrix(parser: argparse.ArgumentParser) -> None:
+    add_matrix_file(parser)
     parser.add_argument(
         "--default-platform", metavar="PLATFORM", help="for cells that name none; default: this machine's"
     )
@@ -50,7 +69,7 @@ def add_cases(parser: argparse.ArgumentParser) -> None:
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=BACKENDS, help="default: TFMATRIX_BACKEND, or auto")
+    parser.add_argument("--backend", choices=table.choices(), help="default: TFMATRIX_BACKEND, or auto")
     parser.add_argument(
         "--jobs", type=_count, metavar="N", help="arms at once on a host; default: by its cores and memory"
     )
@@ -61,28 +80,33 @@ def add_here(parser: argparse.ArgumentParser) -> None:
 
 
 def backend(args: argparse.Namespace) -> str:
-    name = getattr(args, "backend", None) or os.environ.get("TFMATRIX_BACKEND") or "auto"
+    """Return the chosen backend's name. argparse has checked the flag, so an unknown one is from the variable."""
+    name = getattr(args, "backend", None) or os.environ.get("TFMATRIX_BACKEND") or table.AUTO
     if name not in BACKENDS:
         raise Problem(f"TFMATRIX_BACKEND={name} is unknown; {nearest(name, BACKENDS)}")
     return name
 
 
 def default_platform(args: argparse.Namespace) -> str:
+    """Return the platform of the cells that name none."""
     from tfmatrix.plan.schema import PLATFORMS
     from tfmatrix.worker.shared.machine import this_platform
 
     platform = getattr(args, "default_platform", None) or this_platform()
     if platform not in PLATFORMS:
         raise Problem(f"the platform {platform} is not supported; {nearest(platform, PLATFORMS)}")
-    if sys.platform == "darwin" and backend(args) == "docker":  # a container on a Mac is Linux
+
+    if sys.platform == "darwin" and backend(args) == table.DOCKER.name:  # a container on a Mac is Linux
         return platform.replace("macos", "linux")
     return platform
 
 
 def matrix(args: argparse.Namespace) -> "Matrix":
+    """Load the matrix. Under `--here` it loses its [hosts.*] tables, so that every cell runs on this machine."""
     from tfmatrix.plan.matrix import load
 
     planned = load(args.matrix, default_platform(args))
     if getattr(args, "here", False):
-        return dataclasses.replace(planned, config=planned.config.model_copy(update={"hosts": {}}))
+        without_hosts = planned.config.model_copy(update={"hosts": {}})
+        return dataclasses.replace(planned, config=without_hosts)
     return planned

@@ -15,6 +15,7 @@ from tfmatrix.errors import NotRun, Problem
 from tfmatrix.plan.cells import Environment
 from tfmatrix.store.documents import FORMAT, refuse_newer
 
+EMULATED_PLATFORM = "linux/arm64"
 QEMU = "/usr/bin/qemu-aarch64-static"
 EMULATOR = (QEMU, "-cpu", "cortex-a72")  # the CPU changes bits, so it is pinned
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfmatrix import digests, disk, shipped
-from tfmatrix.backends import tarballs
+from tfmatrix.backends import table, tarballs
 from tfmatrix.backends.docker import bases
 from tfmatrix.backends.docker.containers import SCRATCH, ContainerChannel
 from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as, image_prefix
@@ -101,7 +101,7 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildCont
             context.cache,
         )
 
-    return Runtime("docker", identity, launch, emulated=bool(emulator))
+    return Runtime(table.DOCKER.name, identity, launch, emulated=bool(emulator))
 
 
 def own_images(engine: Engine) -> dict[str, int]:
