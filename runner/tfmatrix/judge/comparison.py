@@ -31,18 +31,22 @@ class Comparison:
         return self.verdict in FAILING and not self.fails
 
 
-def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> Figures:
-    stored = a.store.look_up(Figures, key)
-    return elementwise.figures(a, b, outcome.firsts, stored[1] if stored else None)
-
-
 def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts: Sequence[Accept] = ()) -> Comparison:
-    """`accepts` are the entries that apply to this row."""
+    """Describe the outcome of comparing `a` with `b`. `accepts` are the entries that apply to this row."""
     key = elementwise.figures_key(a, b, against)
-    figures = _figures(outcome, a, b, key).tensors if outcome.firsts else {}
-    used, uncovered = accepting.covering(outcome, accepts)
-    failing = uncovered or [finding for finding in outcome.findings if finding.verdict in FAILING]
-    failing.sort(key=lambda f: (f.verdict != outcome.verdict, f.difference is not None, -(f.difference or 0)))
+    figures = _figures(outcome, a, b, key)
+
+    coverage = accepting.coverage(outcome, accepts)
+    failing = coverage.uncovered
+    if not failing:
+        failing = [finding for finding in outcome.findings if finding.verdict in FAILING]
+    failing = _worst_first(failing, outcome.verdict)
+
+    curves = None
+    is_within_one_arm = against in ("same", "repeat")
+    if outcome.findings and not is_within_one_arm:
+        curves = drift.curves(a, b)
+
     return Comparison(
         verdict=outcome.verdict,
         reason=outcome.reason,
@@ -51,9 +55,32 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         failing=failing,
         figures=figures,
         measures=measure(outcome, figures, failing[:1]),
-        drift=drift.curves(a, b) if outcome.findings and against not in ("same", "repeat") else None,
-        accepted_by=used,
-        fails=uncovered is None or bool(uncovered),
+        drift=curves,
+        accepted_by=coverage.entries,
+        fails=coverage.fails,
         still_inputs=a.fixture.still if a.fixture else [],
         figures_key=key,
     )
+
+
+def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> dict[str, Elementwise]:
+    """Return the element-wise figures that are stored under `key`, and compute those that are not."""
+    if not outcome.firsts:
+        return {}
+
+    stored = None
+    found = a.store.look_up(Figures, key)
+    if found:
+        _, stored = found
+    return elementwise.figures(a, b, outcome.firsts, stored).tensors
+
+
+def _worst_first(failing: Sequence[Finding], verdict: str) -> list[Finding]:
+    """Sort the tensors with the row's verdict first, then those that differ in kind, then by their difference."""
+
+    def rank(finding: Finding) -> tuple[bool, bool, float]:
+        has_other_verdict = finding.verdict != verdict
+        is_measured = finding.difference is not None
+        return has_other_verdict, is_measured, -(finding.difference or 0)
+
+    return sorted(failing, key=rank)

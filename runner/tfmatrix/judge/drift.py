@@ -1,44 +1,79 @@
 """How far two arms drift apart over a case's STEPS, beside how far a last-bit change takes one of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfmatrix.judge.rule import norms
+from tfmatrix.judge.pairs import OURS, THEIRS
+from tfmatrix.judge.tensors import Floats, norms
 from tfmatrix.store.documents import DriftPoint
 from tfmatrix.store.results import LoadedArm
 
 
 @dataclass(frozen=True)
 class Curves:
-    """Relative L2 distances of the trainable variables; None where they are no longer finite."""
+    """Relative L2 distances of the trainable variables, step by step. They are None where they are not finite."""
 
     steps: list[int]
     between: list[float | None]
     last_bit: list[float | None]
     scalars: dict[str, tuple[float | None, float | None, float | None]]  # at the end: this arm, the other, the nudged
-    nudged_side: int = 1  # the side that made the last-bit change
-
-
-def _distance(a: LoadedArm, first: DriftPoint, b: LoadedArm, other: DriftPoint) -> float | None:
-    x, y = a.values[slice(*first.sketch)], b.values[slice(*other.sketch)]
-    if x.shape != y.shape:
-        return None
-    distance = float(norms(x - y)) / (float(max(norms(x), norms(y))) or 1)
-    return distance if math.isfinite(distance) else None
+    nudged_side: int = THEIRS  # the side that made the last-bit change
 
 
 def curves(a: LoadedArm, b: LoadedArm) -> Curves | None:
-    ours, theirs = a.evidence.drift, b.evidence.drift
+    """Return the curves, if both arms ran the same steps and one of them also followed a last-bit change."""
+    ours = a.evidence.drift
+    theirs = b.evidence.drift
     if not ours or not theirs or ours.steps != theirs.steps:
         return None
-    side, arm, drift = (1, b, theirs) if theirs.nudged else (0, a, ours)
-    if not drift.nudged:
+
+    if theirs.nudged:
+        nudged_side = THEIRS
+        nudged_end = theirs.nudged[-1]
+        last_bit = _distances(b, theirs.nudged, b, theirs.plain)
+    elif ours.nudged:
+        nudged_side = OURS
+        nudged_end = ours.nudged[-1]
+        last_bit = _distances(a, ours.nudged, a, ours.plain)
+    else:
         return None
-    ends = (ours.plain[-1].scalars, theirs.plain[-1].scalars, drift.nudged[-1].scalars)
+
+    our_end = ours.plain[-1]
+    their_end = theirs.plain[-1]
+    scalars = {}
+    for name, value in our_end.scalars.items():
+        scalars[name] = (value, their_end.scalars.get(name), nudged_end.scalars.get(name))
+
     return Curves(
-        ours.steps,
-        [_distance(a, x, b, y) for x, y in zip(ours.plain, theirs.plain, strict=False)],
-        [_distance(arm, x, arm, y) for x, y in zip(drift.nudged, drift.plain, strict=False)],
-        {name: (value, ends[1].get(name), ends[2].get(name)) for name, value in ends[0].items()},
-        side,
+        steps=ours.steps,
+        between=_distances(a, ours.plain, b, theirs.plain),
+        last_bit=last_bit,
+        scalars=scalars,
+        nudged_side=nudged_side,
     )
+
+
+def _distances(
+    a: LoadedArm, points_of_a: Sequence[DriftPoint], b: LoadedArm, points_of_b: Sequence[DriftPoint]
+) -> list[float | None]:
+    distances = []
+    for point_of_a, point_of_b in zip(points_of_a, points_of_b, strict=False):
+        distances.append(_relative_distance(_sketch(a, point_of_a), _sketch(b, point_of_b)))
+    return distances
+
+
+def _sketch(arm: LoadedArm, point: DriftPoint) -> Floats:
+    start, end = point.sketch
+    return arm.values[start:end]
+
+
+def _relative_distance(x: Floats, y: Floats) -> float | None:
+    if x.shape != y.shape:
+        return None
+
+    scale = float(max(norms(x), norms(y))) or 1
+    distance = float(norms(x - y)) / scale
+    if not math.isfinite(distance):
+        return None
+    return distance

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
-from tfmatrix.judge.pairs import Outcome
+from tfmatrix.judge.pairs import OURS, Outcome
 from tfmatrix.judge.verdicts import Finding
 from tfmatrix.store.documents import Elementwise
 
 
 @dataclass(frozen=True)
 class Measures:
+    """The figures of one comparison. JSON and CSV reports give these fields under their names."""
+
     tensors: int = 0
     over_tolerance: int = 0
     share_over_tolerance: float | None = None  # of all elements; None without the full tensors
@@ -27,45 +30,132 @@ class Measures:
 
 
 def place(name: str, figures: Elementwise) -> str:
-    return name + (f"[{', '.join(map(str, figures.index))}]" if figures.index else "")
-
-
-def _visible(findings: Sequence[Finding]) -> tuple[float | None, float | None]:
-    """A tensor whose true value is zero, such as the gradient of a bias before batch normalisation, is all noise."""
-    measured = sorted(finding.visible for finding in findings if finding.scale)
-    real = [visible for visible in measured if visible < 1] or measured
-    if not real:
-        return (0.0, 0.0) if findings else (None, None)
-    return real[len(real) // 2], real[-1]
+    """Name the element that differs most, as in `logits[3, 7]`."""
+    if not figures.index:
+        return name
+    index = ", ".join(map(str, figures.index))
+    return f"{name}[{index}]"
 
 
 def measure(outcome: Outcome, figures: Mapping[str, Elementwise], failing: Sequence[Finding]) -> Measures:
     findings = outcome.findings
     differing = [finding for finding in findings if finding.verdict != "identical"]
-    known = {f.name: figures[f.name] for f in differing if f.name in figures}
-    unknown = [f for f in differing if f.name not in known and f.verdict != "round-off"]
-    total, scale = sum(f.size for f in findings), math.hypot(*(f.scale for f in findings))
+
+    known = {}
+    over_without_figures = 0
+    for finding in differing:
+        if finding.name in figures:
+            known[finding.name] = figures[finding.name]
+        elif finding.verdict != "round-off":
+            over_without_figures += 1
+
+    elements_over = [figure.over for figure in known.values() if figure.over > 0]
+    elements = sum(finding.size for finding in findings)
+    share_over_tolerance = None
+    if elements and not over_without_figures:
+        share_over_tolerance = sum(elements_over) / elements
+
     largest = max(known, key=lambda name: known[name].largest, default=None)
-    cosines = {name: figure.cosine for name, figure in known.items() if figure.cosine is not None}
-    crooked = min(cosines, key=cosines.__getitem__, default=None)
-    scores = {name: figure.flips for name, figure in known.items() if figure.flips is not None}
-    if failing:
-        worst = max(failing, key=lambda f: math.inf if f.difference is None else f.difference).name
-    else:
-        worst = largest or max(differing, key=lambda f: f.distance).name if differing else ""
-    typical, noisiest = _visible(findings)
+    largest_difference = largest_at = None
+    if largest:
+        largest_difference = known[largest].largest
+        largest_at = place(largest, known[largest])
+
+    worst_cosine_at = _least_aligned(known)
+    worst_cosine = None
+    if worst_cosine_at:
+        worst_cosine = known[worst_cosine_at].cosine
+
+    flips = _flips(outcome, known)
+    visible = _visible_faults(findings)
     return Measures(
         tensors=len(findings),
-        over_tolerance=sum(figure.over > 0 for figure in known.values()) + len(unknown),
-        share_over_tolerance=None if unknown or not total else sum(figure.over for figure in known.values()) / total,
-        worst=worst or None,
-        difference=math.hypot(*(f.distance for f in findings)) / scale if 0 < scale < math.inf else None,
-        largest_difference=known[largest].largest if largest else None,
-        largest_at=place(largest, known[largest]) if largest else None,
-        worst_cosine=cosines[crooked] if crooked else None,
-        worst_cosine_at=crooked,
-        top1_flipped=sum(scores.values()) if scores else None,
-        top1_rows=sum(math.prod(outcome.firsts[name][0].shape[:-1]) for name in scores) if scores else None,
-        smallest_visible_fault=typical,
-        smallest_visible_fault_worst=noisiest,
+        over_tolerance=len(elements_over) + over_without_figures,
+        share_over_tolerance=share_over_tolerance,
+        worst=_worst(failing, differing, largest) or None,
+        difference=_overall_difference(findings),
+        largest_difference=largest_difference,
+        largest_at=largest_at,
+        worst_cosine=worst_cosine,
+        worst_cosine_at=worst_cosine_at,
+        top1_flipped=flips.flipped,
+        top1_rows=flips.rows,
+        smallest_visible_fault=visible.typical,
+        smallest_visible_fault_worst=visible.noisiest,
     )
+
+
+def _worst(failing: Sequence[Finding], differing: Sequence[Finding], largest: str | None) -> str | None:
+    """Name the tensor to look at first. `largest` is the one with the largest difference in one element."""
+    if failing:
+        return max(failing, key=_severity).name
+    if largest:
+        return largest
+    if differing:
+        return max(differing, key=attrgetter("distance")).name
+    return None
+
+
+def _severity(finding: Finding) -> float:
+    if finding.difference is None:  # the two differ in kind
+        return math.inf
+    return finding.difference
+
+
+def _overall_difference(findings: Sequence[Finding]) -> float | None:
+    scales = [finding.scale for finding in findings]
+    distances = [finding.distance for finding in findings]
+    scale = math.hypot(*scales)
+    if 0 < scale < math.inf:
+        return math.hypot(*distances) / scale
+    return None
+
+
+def _least_aligned(known: Mapping[str, Elementwise]) -> str | None:
+    """Name the tensor with the lowest cosine."""
+    cosines = {}
+    for name, figure in known.items():
+        if figure.cosine is not None:
+            cosines[name] = figure.cosine
+    return min(cosines, key=cosines.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class _Flips:
+    flipped: int | None = None
+    rows: int | None = None
+
+
+def _flips(outcome: Outcome, known: Mapping[str, Elementwise]) -> _Flips:
+    """Count the rows of all class scores, and those of them whose top class moved."""
+    flipped = []
+    rows = []
+    for name, figure in known.items():
+        if figure.flips is not None:
+            shape = outcome.firsts[name][OURS].shape
+            flipped.append(figure.flips)
+            rows.append(math.prod(shape[:-1]))
+
+    if not rows:
+        return _Flips()
+    return _Flips(flipped=sum(flipped), rows=sum(rows))
+
+
+@dataclass(frozen=True)
+class _VisibleFaults:
+    typical: float | None = None
+    noisiest: float | None = None
+
+
+def _visible_faults(findings: Sequence[Finding]) -> _VisibleFaults:
+    if not findings:
+        return _VisibleFaults()
+
+    measured = sorted(finding.visible for finding in findings if finding.scale)
+    if not measured:
+        return _VisibleFaults(typical=0.0, noisiest=0.0)
+
+    # A tensor whose true value is zero, such as the gradient of a bias before batch normalisation, is all noise.
+    more_than_noise = [visible for visible in measured if visible < 1]
+    counted = more_than_noise or measured
+    return _VisibleFaults(typical=counted[len(counted) // 2], noisiest=counted[-1])

@@ -1,14 +1,23 @@
-"""Hold one arm against another: whether they can be compared at all, and then each tensor."""
+"""Compare one arm with another: first whether they can be compared at all, and then each tensor."""
 
 import dataclasses
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from tfmatrix.judge.rule import TensorRuns, Terms, judge_tensor
+from tfmatrix.judge.rule import judge_tensor
+from tfmatrix.judge.tensors import TensorRuns
 from tfmatrix.judge.verdicts import Finding, worst
+from tfmatrix.judge.views import Terms
 from tfmatrix.store.documents import Summary, Tensor
 from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared import names
+
+# The two sides of a comparison: the arm that a row is about, and the arm that it is compared with.
+OURS = 0
+THEIRS = 1
 
 _ABSENT = Summary(dtype="missing")
+_MOST_NAMES = 6
 
 Pairs = dict[str, tuple[TensorRuns, TensorRuns]]
 
@@ -17,137 +26,212 @@ Pairs = dict[str, tuple[TensorRuns, TensorRuns]]
 class Outcome:
     verdict: str
     reason: str = ""  # why no tensors were compared
-    culprits: tuple[int, ...] = ()  # the sides that failed: 0, 1 or both
+    culprits: tuple[int, ...] = ()  # the sides that failed: OURS, THEIRS or both
     findings: list[Finding] = field(default_factory=list)
     firsts: dict[str, tuple[Summary, Summary]] = field(default_factory=dict)  # the unnudged runs
     notes: tuple[str, ...] = ()
 
 
-def _side(runs: list[Summary], arm: LoadedArm) -> TensorRuns:
-    return TensorRuns([runs[0], *runs[2:]], arm.values)
-
-
-def _sides(name: str, a: LoadedArm, b: LoadedArm) -> tuple[TensorRuns, TensorRuns]:
-    def side(arm: LoadedArm, other: LoadedArm) -> TensorRuns:
-        if tensor := arm.evidence.tensors.get(name):
-            return _side(tensor.runs, arm)
-        start = other.evidence.tensors[name].start  # a variable that this arm left as it was
-        return _side(start, other) if start else TensorRuns([_ABSENT], arm.values)
-
-    return side(a, b), side(b, a)
-
-
-def terms_of(arm: LoadedArm, limit: float | None = None, any_dtype: bool = False) -> Terms:
-    fixture = arm.fixture
-    return Terms(fixture.nudge, fixture.sixteen_bit, limit, any_dtype) if fixture else Terms(limit=limit)
-
-
-def _repeat(tensor: Tensor, arm: LoadedArm) -> tuple[TensorRuns, TensorRuns]:
-    return TensorRuns(tensor.runs[:1], arm.values), TensorRuns(tensor.runs[1:2], arm.values)
-
-
-def repeats(arm: LoadedArm) -> list[Finding]:
-    """The tensors whose bits changed when the arm ran again."""
-    changed = {name: t for name, t in arm.evidence.tensors.items() if vars(t.runs[0]) != vars(t.runs[1])}
-    findings = (judge_tensor(name, *_repeat(tensor, arm), terms_of(arm)) for name, tensor in changed.items())
-    return [dataclasses.replace(f, verdict="unstable") if f.verdict == "diverges" else f for f in findings]
-
-
-def _names(names: set[str]) -> str:
-    return ", ".join(sorted(names)[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-
-
-def _why_incomparable(a: LoadedArm, b: LoadedArm) -> str:
-    ours, theirs = a.evidence, b.evidence
-    if ours.scheme != theirs.scheme:
-        return "they were sketched under different schemes; run both with one version of tfmatrix"
-    if ours.start != theirs.start:
-        return "they started from different fixtures; run `tfmatrix freeze` once, and give both runs its `--fixtures`"
-    unmatched = {name for name, _ in ours.unmatched.items() ^ theirs.unmatched.items()}
-    loaded_a, loaded_b = ({name for name in e.tensors if name.startswith("loaded/")} for e in (ours, theirs))
-    if unmatched := unmatched | {name.removeprefix("loaded/") for name in loaded_a ^ loaded_b}:
-        return f"these variables cannot be matched: {_names(unmatched)}; give them the same names and shapes in both"
-    return ""
-
-
-def failure(*arms: LoadedArm) -> Outcome | None:
-    """The outcome if an arm has no tensors to compare."""
-    status = worst(arm.evidence.status for arm in arms if arm.evidence.status != "ok")
-    culprits = tuple(index for index, arm in enumerate(arms) if arm.evidence.status == status)
-    return Outcome(status, arms[culprits[0]].evidence.detail, culprits) if culprits else None
-
-
-def _judged(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
-    notes: tuple[str, ...] = ()
-    findings = {name: judge_tensor(name, *sides, terms) for name, sides in pairs.items()}
-    firsts = {name: (a.runs[0], b.runs[0]) for name, (a, b) in pairs.items()}
-    culprits = []
-    for index, arm in enumerate(arms):
-        changed = repeats(arm)
-        if unstable := [finding for finding in changed if finding.verdict == "unstable"]:
-            culprits.append(index)
-            findings |= {finding.name: finding for finding in unstable}
-        elif changed:
-            notes = (f"two runs of one arm differ within the tolerance, in {_names({f.name for f in changed})}",)
-    if len({arm.evidence.code for arm in arms}) > 1:
-        notes += ("the two sides ran different code for this case",)
-    verdict = worst(finding.verdict for finding in findings.values())
-    return Outcome(verdict, "", tuple(culprits), list(findings.values()), firsts, notes)
-
-
 def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
-    if failed := failure(a, b):
+    """Compare two arms of one case."""
+    failed = failure(a, b)
+    if failed:
         return failed
-    if reason := _why_incomparable(a, b):
+
+    reason = _why_incomparable(a, b)
+    if reason:
         return Outcome("incomparable", reason)
-    names = dict.fromkeys([*a.evidence.tensors, *b.evidence.tensors])
-    return _judged({name: _sides(name, a, b) for name in names}, terms_of(a, limit), a, b)
+
+    pairs: Pairs = {}
+    for name in a.evidence.tensors | b.evidence.tensors:
+        pairs[name] = (_runs_or_start(name, a, other=b), _runs_or_start(name, b, other=a))
+    return _judge_tensors(pairs, terms_of(a, limit), a, b)
 
 
 def judge_repeat(arm: LoadedArm) -> Outcome:
-    if failed := failure(arm):
+    """Compare an arm's first run with its second, which had the same inputs."""
+    failed = failure(arm)
+    if failed:
         return failed
-    outcome = _judged({name: _repeat(tensor, arm) for name, tensor in arm.evidence.tensors.items()}, terms_of(arm), arm)
+
+    pairs = {name: _run_and_repeat(tensor, arm) for name, tensor in arm.evidence.tensors.items()}
+    outcome = _judge_tensors(pairs, terms_of(arm), arm)
     return dataclasses.replace(outcome, firsts={}, notes=())  # the repeat's full tensors are not kept
 
 
 def judge_reference(arm: LoadedArm, reference: LoadedArm, limit: float | None = None) -> Outcome:
-    if failed := failure(arm, reference):
+    """Compare an arm with the case's reference(), in the outputs that the reference has."""
+    failed = failure(arm, reference)
+    if failed:
         return failed
-    ours, theirs = arm.evidence.tensors, reference.evidence.tensors
+
+    ours = arm.evidence.tensors
     pairs: Pairs = {}
-    for name, tensor in theirs.items():
-        parent, _, index = name.rpartition("/")
-        # A list of gradients is named by its variables in the step, and by its positions in the reference.
-        listed = [key for key in ours if key.startswith(f"{parent}/") and "@" not in key]
-        own = name if name in ours or not index.isdigit() or int(index) >= len(listed) else listed[int(index)]
-        if own not in ours:
-            return Outcome(
-                "error", f"reference() returns {name}, which the step does not: it has {_names(set(ours))}", (1,)
-            )
-        pairs[own] = _side(ours[own].runs, arm), _side(tensor.runs, reference)
-    return _judged(pairs, terms_of(arm, limit, any_dtype=True), arm, reference)
+    for name, tensor in reference.evidence.tensors.items():
+        our_name = _name_in_step(name, ours)
+        if our_name not in ours:
+            reason = f"reference() returns {name}, which the step does not: it has {_listed(ours)}"
+            return Outcome("error", reason, culprits=(THEIRS,))
+        pairs[our_name] = (_without_repeat(ours[our_name].runs, arm), _without_repeat(tensor.runs, reference))
+
+    return _judge_tensors(pairs, terms_of(arm, limit, any_dtype=True), arm, reference)
 
 
 def judge_same(arm: LoadedArm, limit: float | None = None) -> Outcome:
-    """Each name of a SAME pair is an output, or a container of outputs."""
-    if failed := failure(arm):
+    """Compare the two sides of each SAME pair. A side is an output, or a container of outputs."""
+    failed = failure(arm)
+    if failed:
         return failed
-    tensors, pairs = arm.evidence.tensors, {}
+
+    tensors = arm.evidence.tensors
+    pairs: Pairs = {}
     for left, right in arm.evidence.same:
-        ends = [
-            [n.removeprefix(side) for n in tensors if n == side or n.startswith((f"{side}/", f"{side}@"))]
-            for side in (left, right)
-        ]
-        if not all(ends):
-            unknown = right if ends[0] else left
-            return Outcome(
-                "error", f"SAME names {unknown}, which the step does not return: it has {_names(set(tensors))}", (0,)
-            )
-        for end in dict.fromkeys(ends[0] + ends[1]):
-            a, b = (
-                _side(t.runs, arm) if (t := tensors.get(s + end)) else TensorRuns([_ABSENT], arm.values)
-                for s in (left, right)
-            )
-            pairs[f"{left}{end} = {right}{end}"] = a, b
-    return _judged(pairs, terms_of(arm, limit, any_dtype=True), arm)
+        suffixes = []
+        for side in (left, right):
+            within = [name for name in tensors if names.is_within(name, side)]
+            if not within:
+                reason = f"SAME names {side}, which the step does not return: it has {_listed(tensors)}"
+                return Outcome("error", reason, culprits=(OURS,))
+            suffixes += [name.removeprefix(side) for name in within]
+
+        for suffix in dict.fromkeys(suffixes):
+            name = names.of_pair(left + suffix, right + suffix)
+            pairs[name] = (_runs_or_absent(left + suffix, arm), _runs_or_absent(right + suffix, arm))
+
+    return _judge_tensors(pairs, terms_of(arm, limit, any_dtype=True), arm)
+
+
+def failure(*arms: LoadedArm) -> Outcome | None:
+    """Return the outcome if an arm has no tensors to compare."""
+    statuses = [arm.evidence.status for arm in arms]
+    failed = [status for status in statuses if status != "ok"]
+    if not failed:
+        return None
+
+    verdict = worst(failed)
+    culprits = tuple(side for side, status in enumerate(statuses) if status == verdict)
+    first_culprit = arms[culprits[0]]
+    return Outcome(verdict, first_culprit.evidence.detail, culprits)
+
+
+def terms_of(arm: LoadedArm, limit: float | None = None, any_dtype: bool = False) -> Terms:
+    fixture = arm.fixture
+    if not fixture:
+        return Terms(limit=limit)
+    return Terms(nudge=fixture.nudge, sixteen_bit=fixture.sixteen_bit, limit=limit, any_dtype=any_dtype)
+
+
+def repeats(arm: LoadedArm) -> list[Finding]:
+    """Judge the tensors whose bits changed when the arm ran again."""
+    findings = []
+    for name, tensor in arm.evidence.tensors.items():
+        if vars(tensor.runs[0]) == vars(tensor.runs[1]):  # quicker than pydantic's own comparison
+            continue
+
+        run, repeat = _run_and_repeat(tensor, arm)
+        finding = judge_tensor(name, run, repeat, terms_of(arm))
+        if finding.verdict == "diverges":
+            finding = dataclasses.replace(finding, verdict="unstable")
+        findings.append(finding)
+    return findings
+
+
+def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
+    """Judge each pair of tensors. A tensor that is unstable in one of the arms gets that verdict instead."""
+    findings = {}
+    firsts = {}
+    for name, (ours, theirs) in pairs.items():
+        findings[name] = judge_tensor(name, ours, theirs, terms)
+        firsts[name] = (ours.runs[0], theirs.runs[0])
+
+    culprits = []
+    notes = []
+    for side, arm in enumerate(arms):
+        changed = {finding.name: finding for finding in repeats(arm)}
+        unstable = {name: finding for name, finding in changed.items() if finding.verdict == "unstable"}
+        if unstable:
+            culprits.append(side)
+            findings.update(unstable)
+        elif changed:
+            notes = [f"two runs of one arm differ within the tolerance, in {_listed(changed)}"]
+
+    if arms[0].evidence.code != arms[-1].evidence.code:
+        notes.append("the two sides ran different code for this case")
+
+    return Outcome(
+        verdict=worst(finding.verdict for finding in findings.values()),
+        culprits=tuple(culprits),
+        findings=list(findings.values()),
+        firsts=firsts,
+        notes=tuple(notes),
+    )
+
+
+def _why_incomparable(a: LoadedArm, b: LoadedArm) -> str:
+    ours = a.evidence
+    theirs = b.evidence
+    if ours.scheme != theirs.scheme:
+        return "they were sketched under different schemes; run both with one version of tfmatrix"
+    if ours.start != theirs.start:
+        return "they started from different fixtures; run `tfmatrix freeze` once, and give both runs its `--fixtures`"
+
+    unmatched = _loaded_variables(a) ^ _loaded_variables(b)
+    for path, _ in ours.unmatched.items() ^ theirs.unmatched.items():
+        unmatched.add(path)
+    if unmatched:
+        return f"these variables cannot be matched: {_listed(unmatched)}; give them the same names and shapes in both"
+    return ""
+
+
+def _loaded_variables(arm: LoadedArm) -> set[str]:
+    return {names.variable_path(name) for name in arm.evidence.tensors if names.is_loaded(name)}
+
+
+def _name_in_step(name: str, step_tensors: Mapping[str, Tensor]) -> str:
+    """Find the step's name for an output of the reference.
+
+    A list of gradients is named by its variables in the step, and by its positions in the reference.
+    """
+    parent, _, position = name.rpartition("/")
+    if name in step_tensors or not position.isdigit():
+        return name
+
+    siblings = []
+    for candidate in step_tensors:
+        if candidate.startswith(f"{parent}/") and not names.is_of_later_step(candidate):
+            siblings.append(candidate)
+
+    if int(position) < len(siblings):
+        return siblings[int(position)]
+    return name
+
+
+def _runs_or_start(name: str, arm: LoadedArm, other: LoadedArm) -> TensorRuns:
+    """Return an arm's runs of a tensor. For a variable that it left unchanged, the other arm's start stands in."""
+    if name not in arm.evidence.tensors:
+        start = other.evidence.tensors[name].start
+        if start:
+            return _without_repeat(start, other)
+    return _runs_or_absent(name, arm)
+
+
+def _runs_or_absent(name: str, arm: LoadedArm) -> TensorRuns:
+    tensor = arm.evidence.tensors.get(name)
+    if tensor is None:
+        return TensorRuns([_ABSENT], arm.values)
+    return _without_repeat(tensor.runs, arm)
+
+
+def _without_repeat(runs: list[Summary], arm: LoadedArm) -> TensorRuns:
+    return TensorRuns([runs[0], *runs[2:]], arm.values)
+
+
+def _run_and_repeat(tensor: Tensor, arm: LoadedArm) -> tuple[TensorRuns, TensorRuns]:
+    return TensorRuns([tensor.runs[0]], arm.values), TensorRuns([tensor.runs[1]], arm.values)
+
+
+def _listed(tensor_names: Collection[str]) -> str:
+    shown = ", ".join(sorted(tensor_names)[:_MOST_NAMES])
+    if len(tensor_names) > _MOST_NAMES:
+        return f"{shown} and {len(tensor_names) - _MOST_NAMES} more"
+    return shown

@@ -1,15 +1,17 @@
 """All the rows of a run: each mode against the first, each cell against the baseline, and a case's own checks."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tfmatrix.judge import accepting, pairs
 from tfmatrix.judge.comparison import Comparison, describe
-from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan.modes import REFERENCE
-from tfmatrix.store.documents import CaseRecord, CellRecord, Figures
+from tfmatrix.store.documents import CaseRecord, CellRecord, Evidence, Figures
 from tfmatrix.store.results import LoadedArm, Results
+from tfmatrix.worker.shared import names
+
+Place = tuple[str, str]  # the cell's id and the mode of an arm
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,10 @@ class Row:
     cell: CellRecord
     mode: str
     against: str  # "mode", "baseline", "reference", "same" or "repeat"
-    other: tuple[str, str]  # the cell and the mode of the arm that it is held against
+    other: Place  # of the arm that it is compared with
     comparison: Comparison
     notes: tuple[str, ...]
-    wrong: tuple[int, ...] = ()  # by the case's reference: 0 for this arm, 1 for the other
+    wrong: tuple[int, ...] = ()  # the sides that the case's reference shows to be wrong: OURS, THEIRS or both
 
     @property
     def verdict(self) -> str:
@@ -32,69 +34,117 @@ class Row:
         return self.comparison.fails
 
 
-def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator[Row]:
-    arms = {mode: arm for mode in case.modes if (arm := results.find(case.name, cell.id, mode))}
-    if not arms:
-        return
-    first = next((mode for mode, arm in arms.items() if arm.evidence.status != "unsupported"), next(iter(arms)))
-    reference, baseline = results.find(case.name, cell.id, REFERENCE), results.manifest.baseline
-
-    def row(mode: str, against: str, outcome: pairs.Outcome, other: LoadedArm, place: tuple[str, str]) -> Row:
-        accepts = [
-            a for a in results.manifest.accept if accepting.applies(a, case.name, mode, against, cell.selectable)
-        ]
-        notes = dict.fromkeys([*arms[mode].evidence.notes, *other.evidence.notes, *outcome.notes, *cell.warnings])
-        return Row(
-            case.name,
-            cell,
-            mode,
-            against,
-            place,
-            describe(outcome, arms[mode], other, against, accepts),
-            (*notes,),
-        )
-
-    for mode, arm in arms.items():
-        if mode == first:
-            yield row(mode, "repeat", pairs.judge_repeat(arm), arm, (cell.id, mode))
-        else:
-            yield row(mode, "mode", pairs.judge_pair(arm, arms[first], case.limit), arms[first], (cell.id, first))
-        if cell.id != baseline and (theirs := results.find(case.name, baseline, mode)):
-            yield row(mode, "baseline", pairs.judge_pair(arm, theirs, case.limit), theirs, (baseline, mode))
-        if reference and reference.evidence.status != "unsupported":
-            yield row(
-                mode, "reference", pairs.judge_reference(arm, reference, case.limit), reference, (cell.id, REFERENCE)
-            )
-        if any(other.evidence.same for other in arms.values()):
-            yield row(mode, "same", pairs.judge_same(arm, case.limit), arm, (cell.id, mode))
-
-
-def _with_blame(rows: list[Row]) -> Iterator[Row]:
-    """Neither eager mode nor the baseline is taken to be right: only a reference says which side is wrong."""
-    checked = {
-        (r.cell.id, r.mode): {f.name: f.verdict for f in r.comparison.findings}
-        for r in rows
-        if r.against == "reference"
-    }
-    for row in rows:
-        names = [finding.name for finding in row.comparison.failing]
-        if row.verdict != "diverges" or row.against not in ("mode", "baseline"):
-            yield row
-            continue
-        sides = (checked.get((row.cell.id, row.mode), {}), checked.get(row.other, {}))
-        wrong = (i for i, side in enumerate(sides) if any(side.get(name, AGREEING[0]) == "diverges" for name in names))
-        yield dataclasses.replace(row, wrong=tuple(wrong))
-
-
 def judge(results: Results) -> list[Row]:
+    """Return every row of a run, case by case and then cell by cell."""
     rows: list[Row] = []
     for case in results.manifest.cases:
-        rows += _with_blame([row for cell in results.manifest.cells for row in _cell_rows(results, case, cell)])
+        case_rows: list[Row] = []
+        for cell in results.manifest.cells:
+            case_rows += _cell_rows(results, case, cell)
+        rows += _with_blame(case_rows)
     return rows
 
 
+def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator[Row]:
+    arms = _arms_by_mode(results, case, cell)
+    if not arms:
+        return
+
+    first_mode = _first_mode(arms)
+    baseline_id = results.manifest.baseline
+    reference = results.find(case.name, cell.id, REFERENCE)
+    has_same_pairs = any(arm.evidence.same for arm in arms.values())
+
+    def row(mode: str, against: str, outcome: pairs.Outcome, other: LoadedArm, place: Place) -> Row:
+        accepts = []
+        for accept in results.manifest.accept:
+            if accepting.applies(accept, case.name, mode, against, cell.selectable):
+                accepts.append(accept)
+
+        arm = arms[mode]
+        notes = [*arm.evidence.notes, *other.evidence.notes, *outcome.notes, *cell.warnings]
+        return Row(
+            case=case.name,
+            cell=cell,
+            mode=mode,
+            against=against,
+            other=place,
+            comparison=describe(outcome, arm, other, against, accepts),
+            notes=tuple(dict.fromkeys(notes)),
+        )
+
+    for mode, arm in arms.items():
+        if mode == first_mode:
+            outcome = pairs.judge_repeat(arm)
+            yield row(mode, "repeat", outcome, other=arm, place=(cell.id, mode))
+        else:
+            outcome = pairs.judge_pair(arm, arms[first_mode], case.limit)
+            yield row(mode, "mode", outcome, other=arms[first_mode], place=(cell.id, first_mode))
+
+        if cell.id != baseline_id:
+            baseline = results.find(case.name, baseline_id, mode)
+            if baseline:
+                outcome = pairs.judge_pair(arm, baseline, case.limit)
+                yield row(mode, "baseline", outcome, other=baseline, place=(baseline_id, mode))
+
+        if reference and reference.evidence.status != "unsupported":
+            outcome = pairs.judge_reference(arm, reference, case.limit)
+            yield row(mode, "reference", outcome, other=reference, place=(cell.id, REFERENCE))
+
+        if has_same_pairs:
+            outcome = pairs.judge_same(arm, case.limit)
+            yield row(mode, "same", outcome, other=arm, place=(cell.id, mode))
+
+
+def _arms_by_mode(results: Results, case: CaseRecord, cell: CellRecord) -> dict[str, LoadedArm]:
+    arms = {}
+    for mode in case.modes:
+        arm = results.find(case.name, cell.id, mode)
+        if arm:
+            arms[mode] = arm
+    return arms
+
+
+def _first_mode(arms: Mapping[str, LoadedArm]) -> str:
+    """Choose the mode that the others are compared with: the first that can exist, or else the very first."""
+    for mode, arm in arms.items():
+        if arm.evidence.status != "unsupported":
+            return mode
+    return next(iter(arms))
+
+
+def _with_blame(rows: Sequence[Row]) -> Iterator[Row]:
+    """Mark the wrong side in the rows of one case.
+
+    Neither eager mode nor the baseline is taken to be right: only a reference says which side is wrong.
+    """
+    wrong_tensors: dict[Place, set[str]] = {}
+    for row in rows:
+        if row.against == "reference":
+            diverging = {finding.name for finding in row.comparison.findings if finding.verdict == "diverges"}
+            wrong_tensors[row.cell.id, row.mode] = diverging
+
+    for row in rows:
+        if row.verdict == "diverges" and row.against in ("mode", "baseline"):
+            yield dataclasses.replace(row, wrong=_wrong_sides(row, wrong_tensors))
+        else:
+            yield row
+
+
+def _wrong_sides(row: Row, wrong_tensors: Mapping[Place, set[str]]) -> tuple[int, ...]:
+    failing = {finding.name for finding in row.comparison.failing}
+    our_place = (row.cell.id, row.mode)
+
+    sides = []
+    if failing & wrong_tensors.get(our_place, set()):
+        sides.append(pairs.OURS)
+    if failing & wrong_tensors.get(row.other, set()):
+        sides.append(pairs.THEIRS)
+    return tuple(sides)
+
+
 def figures_of(rows: Sequence[Row]) -> dict[str, Figures]:
-    """The element-wise figures that judging these rows needed, by the key under which a store may keep them."""
+    """Return the element-wise figures that judging these rows needed, by the key under which a store may keep them."""
     found = {}
     for row in rows:
         if row.comparison.figures:
@@ -103,13 +153,27 @@ def figures_of(rows: Sequence[Row]) -> dict[str, Figures]:
 
 
 def always_none(results: Results, case: str) -> list[str]:
-    """The outputs that are None in every arm of the case that ran."""
-    arms = (arm for (name, _, mode), arm in results.arms.items() if name == case and mode != REFERENCE)
-    names: list[str] | None = None
-    for evidence in (results.load(arm).evidence for arm in arms):
-        if evidence.status == "ok":
-            here = [name for name, t in evidence.tensors.items() if t.runs[0].dtype == "none" and "@" not in name]
-            names = here if names is None else [name for name in names if name in here]
-            if not names:
-                break
-    return names or []
+    """List the outputs that are None in every arm of the case that ran."""
+    common: list[str] | None = None
+    for arm in results.arms.values():
+        if arm.case != case or arm.mode == REFERENCE:
+            continue
+        evidence = results.load(arm).evidence
+        if evidence.status != "ok":
+            continue
+
+        here = _none_outputs(evidence)
+        if common is None:
+            common = here
+        common = [name for name in common if name in here]
+        if not common:  # the other arms need not be loaded
+            break
+    return common or []
+
+
+def _none_outputs(evidence: Evidence) -> list[str]:
+    found = []
+    for name, tensor in evidence.tensors.items():
+        if tensor.runs[0].dtype == "none" and not names.is_of_later_step(name):
+            found.append(name)
+    return found

@@ -22,12 +22,16 @@ FAILING = ("diverges", "unstable", "error", "crash", "incomparable", "not-run")
 
 
 def worst(verdicts: Iterable[str]) -> str:
+    """Return the worst of these verdicts, or the best there is if there are none."""
     return max(verdicts, key=ORDER.index, default=ORDER[0])
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One tensor of two arms. Distances are L2 norms; all but `scale` and `distance` are relative to `scale`."""
+    """The verdict on one tensor of two arms, and its figures. docs/verdicts.md defines them.
+
+    Distances are L2 norms. All but `scale` and `distance` are relative to `scale`.
+    """
 
     name: str
     verdict: str

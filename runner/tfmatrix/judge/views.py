@@ -1,0 +1,119 @@
+"""Measure the difference between two tensors, in the terms that the rule's clauses use.
+
+A view is one way to look at the two tensors: through their plain sketches, or through the second ones that
+`scheme.second_view` describes. docs/verdicts.md defines the terms.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfmatrix.judge.tensors import FLOAT32_EPS, Floats, TensorRuns, eps_of, norms
+from tfmatrix.store.documents import size_of
+
+# The tolerance of one element.
+ABSOLUTE = 1e-5
+RELATIVE = 1e-4
+TOLERANCE_TIMES_EPS = 8
+UNNUDGED_16_BIT_TOLERANCE = 2.0**-6
+
+FULL_NUDGE = 1024
+RUNS_WITH_NUDGES = 4  # the unnudged run and three nudged ones
+_EARLIER, _LATER = np.triu_indices(RUNS_WITH_NUDGES, 1)  # the six pairs of runs
+
+# A tensor with fewer values than this is too small for its statistics to be trusted.
+FEW_VALUES = 16
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the rule needs to know of the case."""
+
+    nudge: int = FULL_NUDGE
+    sixteen_bit: bool = False
+    limit: float | None = None
+    any_dtype: bool = False  # a reference, or a SAME pair, may be more precise than the step
+
+
+class View:
+    """Two tensors in their unnudged runs. `a`, `b` and `differences` have a row for each run that is used."""
+
+    run_count = 1
+
+    def __init__(self, ours: TensorRuns, theirs: TensorRuns, terms: Terms, second: bool) -> None:
+        first = ours.runs[0]
+        other = theirs.runs[0]
+        self.terms = terms
+        self.size = size_of(first)
+        self.peak = max(first.peak, other.peak)
+        self.eps = max(eps_of(first.dtype), eps_of(other.dtype))
+        self.is_float = self.eps > 0
+        self.is_coarser_than_float32 = self.eps > FLOAT32_EPS
+
+        self.a = ours.stack(self.run_count, second)
+        self.b = theirs.stack(self.run_count, second)
+        self.differences = self.a - self.b
+        self.distances = norms(self.differences)
+        self.distance = float(self.distances[0])
+        self.scale = float(max(norms(self.a[0]), norms(self.b[0])))
+        self.tolerance = self._tolerance()
+
+    def relative(self, distance: float) -> float:
+        """Express a distance as a share of the scale. Where both tensors are zero, it stays as it is."""
+        return distance / (self.scale or 1.0)
+
+    def _tolerance(self) -> float:
+        if not self.is_float:
+            return 0.0
+
+        relative = max(RELATIVE, TOLERANCE_TIMES_EPS * self.eps)
+        tolerance = ABSOLUTE * math.sqrt(self.size) + relative * self.scale
+        if self.terms.sixteen_bit and self.run_count == 1:
+            return max(tolerance, UNNUDGED_16_BIT_TOLERANCE * self.scale)
+        return tolerance
+
+
+class NudgedView(View):
+    """Two tensors in their unnudged runs and under each nudge."""
+
+    run_count = RUNS_WITH_NUDGES
+
+    def __init__(self, ours: TensorRuns, theirs: TensorRuns, terms: Terms, second: bool) -> None:
+        super().__init__(ours, theirs, terms, second)
+        self.gap = float(self.distances.min())
+        self.noise = self._noise()
+        self.response = float(min(_largest_move(self.a), _largest_move(self.b)))
+
+    def _noise(self) -> float:
+        """Measure how much the difference itself changes from run to run."""
+        changes = self.differences.take(_EARLIER, axis=0) - self.differences.take(_LATER, axis=0)
+        spreads = np.sort(norms(changes))
+        if self.size < FEW_VALUES:
+            return float(spreads[-1])
+        return float(spreads[2])  # the third smallest ignores one lucky ReLU flip
+
+
+def _largest_move(runs: Floats) -> float:
+    """Measure the most that a nudge moves one side."""
+    return norms(runs[1:] - runs[0]).max()
+
+
+def _nudges_are_usable(ours: TensorRuns, theirs: TensorRuns) -> bool:
+    """Say whether every nudged run can be subtracted from the other side's, and from the unnudged run."""
+    for side in (ours, theirs):
+        if len(side.runs) < RUNS_WITH_NUDGES:
+            return False
+        first = side.runs[0]
+        for run in side.runs:
+            if run.dtype != first.dtype or run.shape != first.shape:
+                return False
+
+    return all(x.places == y.places for x, y in zip(ours.runs, theirs.runs, strict=False))
+
+
+def view_of(ours: TensorRuns, theirs: TensorRuns, terms: Terms, second: bool = False) -> View:
+    """Measure two tensors of one shape, with their nudged runs if those can be used."""
+    if _nudges_are_usable(ours, theirs):
+        return NudgedView(ours, theirs, terms, second)
+    return View(ours, theirs, terms, second)
