@@ -1,13 +1,16 @@
 """The table of backends and the placing of cells, with no engine, host or TensorFlow."""
 
 import argparse
+import http.server
 import subprocess
 import sys
+import threading
 
 import pytest
 from support import Project
 from tfmatrix.backends import placement, table
 from tfmatrix.backends.backend import Backend, Finding
+from tfmatrix.backends.docker.engine import Engine
 from tfmatrix.backends.placement import Placement
 from tfmatrix.backends.runtime import Runtime
 from tfmatrix.cli import main, options
@@ -126,6 +129,21 @@ def test_docker_refuses_macos(project):
     docker = table.DOCKER.open(project.build_context())
     with pytest.raises(NotRun, match="runs only natively on such a Mac"):
         docker.prepare(lock_for("macos/arm64"), None, load(project.folder / "matrix.toml").config)
+
+
+def test_an_engine_that_answers_badly_is_quoted_and_one_that_is_gone_is_not():
+    class Broken(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(500)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Broken) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        address = f"tcp://127.0.0.1:{server.server_port}"
+        with pytest.raises(NotRun, match=r"^no Docker engine answers: .*500"):
+            Engine(address)
+
+    with pytest.raises(NotRun, match=r"^no Docker engine answers$"):
+        Engine(address)
 
 
 def test_the_table_imports_no_backend():

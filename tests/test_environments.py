@@ -13,7 +13,7 @@ import zipfile
 import pytest
 from support import BASELINE, OLD, ROOT
 from test_own_work import example
-from tfmatrix.environments import uv
+from tfmatrix.environments import uv_settings
 from uv import find_uv_bin
 
 pytestmark = pytest.mark.tensorflow
@@ -26,25 +26,33 @@ def locks(project):
     return {path.name: path.read_text() for path in (project.folder / "images/locks").glob("*.txt")}
 
 
-def wheel(folder, name, version, files):
-    path, about = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+def only_lock(project, pattern):
+    (path,) = (project.folder / "images/locks").glob(pattern)
+    return path.read_text()
+
+
+def pins_in(lock):
+    return re.findall(r"(?m)^\S+==\S+", lock)
+
+
+def write_wheel(folder, name, version, files):
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    about = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
         archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr(f"{about}/RECORD", "")
         for place, text in files.items():
             archive.writestr(place, text)
-    return path
 
 
 def check_old_versions(project, versions, backend):
     project.matrix(json.dumps(versions), cases=REPORTS, top=SESSION)
     rows = project.run("--backend", backend, status=None)
-    assert [
-        (r["case"], r["mode"], r["cell"]["label"], r["detail"])
-        for r in rows
-        if r["fails"] and r["case"] != "optimizers"
-    ] == []
+
+    for row in rows:
+        if row["case"] != "optimizers":
+            assert not row["fails"], (row["case"], row["mode"], row["cell"]["label"], row["detail"])
     for version in versions:
         rows.where("softmax-backprop", "session", "reference", tensorflow=version, backend=backend).assert_agree()
     for version in {"1.15.5", "2.8.4"} & set(versions):
@@ -74,12 +82,11 @@ def test_locks_for_other_platforms_and_open_versions(project):
     tables = "".join(f'[[cell]]\ntensorflow = "{version}"\nplatform = "{platform}"\n' for version, platform, _ in cells)
     project.matrix(cases='["resnet50"]', axes=tables)
     project.tfmatrix("lock")
-    found = locks(project)
+
     for version, platform, pin in cells:
-        (text,) = (
-            text for name, text in found.items() if f"-{version}_" in name and platform.replace("/", "-") in name
-        )
-        assert re.search(rf"(?m)^{pin} \\\n +--hash=sha256:", text) and "://" not in text
+        text = only_lock(project, f"*-{version}_*{platform.replace('/', '-')}*")
+        assert re.search(rf"(?m)^{pin} \\\n +--hash=sha256:", text)
+        assert "://" not in text
 
 
 @pytest.mark.parametrize("tensorflow", ['"2.17.9"', '{ version = "2.21.0", keras = "3.99.1" }'])
@@ -105,7 +112,8 @@ def test_a_private_index_from_pips_settings_leaves_no_trace(project):
             return self.send_error(401)
 
     (project.folder / "index/secret-sauce").mkdir(parents=True)
-    wheel(project.folder / "index/secret-sauce", "secret_sauce", "1.0", {"secret_sauce.py": "VALUE = 1.5\n"})
+    write_wheel(project.folder / "index/secret-sauce", "secret_sauce", "1.0", {"secret_sauce.py": "VALUE = 1.5\n"})
+
     handler = functools.partial(Private, directory=project.folder / "index")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -116,8 +124,11 @@ def test_a_private_index_from_pips_settings_leaves_no_trace(project):
         project.matrix(top='modes = ["eager"]', axes='packages = ["secret-sauce"]')
         project.run(env={"PIP_CONFIG_FILE": str(config)}).assert_agree()
         server.shutdown()
-    kept = [path for folder in ("results", "images") for path in (project.folder / folder).rglob("*") if path.is_file()]
-    assert not any(b"hunter2" in path.read_bytes() or b"127.0.0.1" in path.read_bytes() for path in kept)
+
+    for path in [*project.folder.glob("results/**/*"), *project.folder.glob("images/**/*")]:
+        if path.is_file():
+            assert b"hunter2" not in path.read_bytes()
+            assert b"127.0.0.1" not in path.read_bytes()
 
 
 def test_uvs_own_settings_win_over_pips(tmp_path):
@@ -126,12 +137,12 @@ def test_uvs_own_settings_win_over_pips(tmp_path):
         "PIP_PROXY": "http://127.0.0.1:2",
         "XDG_CONFIG_HOME": str(tmp_path),
     }
-    assert uv.settings(given, tmp_path)[0].items() >= {
-        ("UV_DEFAULT_INDEX", given["PIP_INDEX_URL"]),
-        ("ALL_PROXY", given["PIP_PROXY"]),
-    }
+    variables = uv_settings.settings(given, tmp_path).variables
+    assert variables["UV_DEFAULT_INDEX"] == given["PIP_INDEX_URL"]
+    assert variables["ALL_PROXY"] == given["PIP_PROXY"]
+
     (tmp_path / "uv.toml").write_text('[[index]]\nurl = "http://127.0.0.1:1/uv"\n')
-    assert "UV_DEFAULT_INDEX" not in uv.settings(given, tmp_path)[0]
+    assert "UV_DEFAULT_INDEX" not in uv_settings.settings(given, tmp_path).variables
 
 
 def test_legacy_keras_and_a_setting_that_does_not_take(project):
@@ -140,33 +151,26 @@ def test_legacy_keras_and_a_setting_that_does_not_take(project):
     project.matrix(
         f'[{OLD}, {{ version = "2.21.0", keras = "legacy" }}]', top='modes = ["eager", "session"]', axes=cell
     )
+
     rows = project.run()
-    assert rows.one("keras_hard_sigmoid", "eager", "baseline", keras="legacy")["cell"]["resolved"]["keras"].startswith(
-        "2.21"
-    )
+
+    legacy = rows.one("keras_hard_sigmoid", "eager", "baseline", keras="legacy")["cell"]
+    assert legacy["resolved"]["keras"].startswith("2.21")
     assert "did not take" in rows.one("keras_batchnorm", "eager", "repeat", name="forced")["notes"][0]
 
 
 @pytest.mark.exhaustive
 def test_production_pins_and_a_patched_wheel(project):
-    pins = re.findall(r"(?m)^\S+==\S+", next(ROOT.glob("images/locks/*2.15.1*")).read_text())
-    pins = ["six==1.16.0" if pin.startswith("six") else pin for pin in pins]
+    shipped_lock = next(ROOT.glob("images/locks/*2.15.1*")).read_text()
+    pins = pins_in(re.sub(r"(?m)^six==\S+", "six==1.16.0", shipped_lock))
     project.write("prod.lock", "--index-url http://me:hunter2@127.0.0.1:1/\n" + "\n".join(pins))
-    download = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "-q",
-        "--no-deps",
-        "--python-version",
-        "3.11",
-        "tensorflow-cpu==2.21.0",
-    ]
-    subprocess.run(download, cwd=project.folder, check=True)
+
+    download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--python-version", "3.11"]
+    subprocess.run([*download, "tensorflow-cpu==2.21.0"], cwd=project.folder, check=True)
     (built,) = project.folder.glob("*.whl")
     with zipfile.ZipFile(built, "a") as archive:
         archive.writestr("tensorflow/patched.py", "")
+
     project.write("matrix.toml", example("matrix.toml, for your own environment"))
     project.case(
         "which",
@@ -178,26 +182,32 @@ def test_production_pins_and_a_patched_wheel(project):
             return {"six": "1.16.0", "patched": False}
         """,
     )
+
     rows = project.run(status=1)
     rows.where(tensorflow="prod.lock").assert_agree()
     assert "patched" in rows.one(mode="eager", against="reference", label="patched")["failing"]
-    (own,) = (text for name, text in locks(project).items() if "2.15.1" in name)
-    assert re.findall(r"(?m)^\S+==\S+", own) == pins
-    assert not any("://" in text or str(project.folder) in text for text in locks(project).values())
+
+    assert pins_in(only_lock(project, "*2.15.1*")) == pins
+    for text in locks(project).values():
+        assert "://" not in text
+        assert str(project.folder) not in text
 
 
 def test_installed_from_a_wheel_away_from_the_checkout(project):
     def uv_does(*words):
         subprocess.run([find_uv_bin(), *words, "-q"], cwd=project.folder, check=True)
 
+    def installed(command):
+        words = ["tool/bin/tfmatrix", command]
+        return subprocess.run(words, cwd=project.folder, env=project.env, check=True, capture_output=True, text=True)
+
     uv_does("build", "--wheel", ROOT, "-o", "dist", "--python", sys.executable)
     uv_does("venv", "tool", "--python", sys.executable)
     uv_does("pip", "install", "--python", "tool", *project.folder.glob("dist/*.whl"))
-    installed = functools.partial(
-        subprocess.run, cwd=project.folder, env=project.env, check=True, capture_output=True, text=True
-    )
-    installed(["tool/bin/tfmatrix", "init"])
+
+    installed("init")
     assert (project.folder / "matrix.toml").read_text() == (ROOT / "matrix.toml").read_text()
+
     project.matrix(cases='["second-order"]')
-    assert "locking" not in installed(["tool/bin/tfmatrix", "run"]).stderr
+    assert "locking" not in installed("run").stderr
     project.rows().assert_agree()

@@ -1,4 +1,4 @@
-"""A channel to a worker that is a child process, or that is behind one."""
+"""Talk to a worker that is a child process, or that is behind one."""
 
 import contextlib
 import fcntl
@@ -9,51 +9,73 @@ from collections.abc import Mapping, Sequence
 
 from tfmatrix.errors import NotRun
 
+LOG_TAIL_BYTES = 4000  # how much of a worker's stderr is searched for its last line
+_LONGEST_LINE = 400
+_PIPE_BYTES = 1 << 20
+_SECONDS_TO_END = 2
+
 
 def last_line(log: bytes) -> str:
-    lines = [line.strip() for line in log.decode(errors="replace").splitlines() if line.strip()]
-    return lines[-1][:400] if lines else ""
+    """Return the last line that is not blank, cut to a length that fits in a message."""
+    for line in reversed(log.decode(errors="replace").splitlines()):
+        if line.strip():
+            return line.strip()[:_LONGEST_LINE]
+    return ""
 
 
 class PipeChannel:
     def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        pipe = subprocess.PIPE
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the channel
-            # In a session of its own, so that Ctrl-C reaches the controller alone, which then ends it in order.
             self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=self._log, env=env, bufsize=0, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=env,
+                bufsize=0,
+                start_new_session=True,  # so that Ctrl-C reaches the controller alone, which then ends it in order
             )
         except OSError as error:
             raise NotRun(f"{os.path.basename(command[0])} could not be started: {error.strerror}") from None
+
         assert self._process.stdin and self._process.stdout
-        self._in, self._out = self._process.stdin, self._process.stdout
-        for end in (self._in, self._out):
-            with contextlib.suppress(AttributeError, OSError):  # fewer, larger reads of big tensors
-                fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, 1 << 20)
+        self._stdin = self._process.stdin
+        self._stdout = self._process.stdout
+
+        # Larger pipes mean fewer reads of big tensors. Only Linux can resize them.
+        for pipe in (self._stdin, self._stdout):
+            with contextlib.suppress(AttributeError, OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def read(self, size: int) -> bytes:
-        return self._out.read(size)
+        return self._stdout.read(size)
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            rest = rest[self._in.write(rest) :]
+            written = self._stdin.write(rest)
+            rest = rest[written:]
 
     def close(self) -> None:
-        self._in.close()
-        for urge in (self._process.terminate, self._process.kill):
-            try:
-                self._process.wait(2)
-            except subprocess.TimeoutExpired:
-                urge()
+        self._stdin.close()
+        if not self._ends_soon():
+            self._process.terminate()
+        if not self._ends_soon():
+            self._process.kill()
         self._process.wait()
 
     def exit_reason(self) -> str:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(2)
-        status = self._process.returncode
-        if status is not None and status < 0:
-            return f"it was ended by signal {-status}"
-        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 4000))
+        if self._ends_soon() and self._process.returncode < 0:
+            return f"it was ended by signal {-self._process.returncode}"
+
+        log_size = os.fstat(self._log.fileno()).st_size
+        self._log.seek(max(0, log_size - LOG_TAIL_BYTES))
         return last_line(self._log.read()) or "it ended without a word"
+
+    def _ends_soon(self) -> bool:
+        try:
+            self._process.wait(_SECONDS_TO_END)
+        except subprocess.TimeoutExpired:
+            return False
+        return True

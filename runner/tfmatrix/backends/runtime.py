@@ -1,15 +1,20 @@
-"""What a backend provides: a built environment in which workers can be started."""
+"""Describe what a backend provides: a built environment in which workers can be started."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-# Reads the worker's zip from stdin, and runs it. It is one line, so that it passes through any login shell. Buffered
-# reading is safe, since the controller sends nothing more until the worker greets it.
+# This program reads the worker's zip from stdin, after ten digits that give its length, and runs it. It is one line,
+# so that it passes through any login shell. Buffered reading is safe, since the controller sends nothing more until
+# the worker greets it.
 _BOOT = (
-    "import io, os, sys, tempfile, zipfile; read = sys.stdin.buffer.read; code = io.BytesIO(read(int(read(10)))); "
+    "import io, os, sys, tempfile, zipfile; "
+    "read = sys.stdin.buffer.read; "
+    "code = io.BytesIO(read(int(read(10)))); "
     'sys.path[0] = os.path.realpath(tempfile.mkdtemp(prefix="tfmatrix-")); '
-    "zipfile.ZipFile(code).extractall(sys.path[0]); from tfmatrix_worker.server.main import serve; serve(sys.path[0])"
+    "zipfile.ZipFile(code).extractall(sys.path[0]); "
+    "from tfmatrix_worker.server.main import serve; "
+    "serve(sys.path[0])"
 )
 PYTHON_ARGUMENTS = ("-S", "-c", _BOOT)  # -S keeps the interpreter's own packages out
 
@@ -17,20 +22,24 @@ PYTHON_ARGUMENTS = ("-S", "-c", _BOOT)  # -S keeps the interpreter's own package
 class Channel(Protocol):
     """A worker's stdin and stdout."""
 
-    def read(self, size: int) -> bytes: ...
+    def read(self, size: int) -> bytes:
+        """Read up to `size` bytes. There are none once the worker has ended."""
 
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes) -> None:
+        """Write all of `data`."""
 
     def close(self) -> None:
         """End the worker, and wait until it is gone."""
 
     def exit_reason(self) -> str:
-        """Why it ended, as far as is known."""
+        """Say why the worker ended, as far as is known."""
 
 
 @dataclass(frozen=True)
 class Runtime:
+    """An environment that is built on its host."""
+
     backend: str
     identity: dict[str, str]  # all that could change a result, apart from the lock and the machine
-    launch: Callable[[dict[str, str]], Channel]  # given the worker's whole environment
+    launch: Callable[[dict[str, str]], Channel]  # starts a worker, given all of its environment variables
     emulated: bool = False

@@ -14,4 +14,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    return CANNOT if subprocess.call(["sh", shipped.IMAGES / "base-image.sh", *args.architectures]) else 0
+    status = subprocess.call(["sh", shipped.IMAGES / "base-image.sh", *args.architectures])
+    if status != 0:
+        return CANNOT
+    return 0

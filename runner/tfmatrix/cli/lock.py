@@ -20,19 +20,22 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.progress import Progress
     from tfmatrix.store.cache import Cache
 
-    matrix, status, progress = options.matrix(args), 0, Progress()
+    matrix = options.matrix(args)
     cells = matrix.pick_cells(args.cell)
+    context = BuildContext(matrix.folder, Cache(), Progress())
+
+    status = 0
     for environment in environments(cells):
         try:
-            print(
-                locks.FOLDER
-                / locks.obtain(environment, BuildContext(matrix.folder, Cache(), progress), args.upgrade).name
-            )
+            lock = locks.obtain(environment, context, upgrade=args.upgrade)
         except Unsupported as reason:
-            for cell in (cell for cell in cells if cell.environment == environment):
-                matrix.refuse_if_named(cell, str(reason))
+            for cell in cells:
+                if cell.environment == environment:
+                    matrix.refuse_if_named(cell, str(reason))
             print(f"{environment}: unsupported: {reason}")
         except NotRun as reason:
-            progress.say(f"tfmatrix: {environment}: {reason}")
+            context.progress.say(f"tfmatrix: {environment}: {reason}")
             status = CANNOT
+        else:
+            print(locks.FOLDER / lock.name)
     return status

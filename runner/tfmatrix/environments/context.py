@@ -1,4 +1,4 @@
-"""What locking and building an environment need."""
+"""Hold what locking and building an environment need."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

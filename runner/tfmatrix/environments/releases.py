@@ -17,39 +17,65 @@ from tfmatrix.environments.requirements import distribution
 from tfmatrix.errors import Problem
 from tfmatrix.plan.support import default_python
 
-_AT_ONCE = 4
-
-
-def _newest(name: str, bounds: str, python: str, context: BuildContext) -> Version | None:
-    """For any platform, so that a release with no wheel for this one is listed, and is then skipped aloud."""
-    arguments = ["compile", "-", "--universal", "--no-deps", "--no-header", "--no-annotate", "--prerelease", "disallow"]
-    try:
-        text = uv.pip([*arguments, "--python", sys.executable, "--python-version", python], context, name + bounds)
-    except uv.UvFailed as error:
-        if "No solution found" not in str(error):
-            raise Problem(f"the releases of {name} could not be listed: {str(error)[:600]}") from None
-        # The release that uv turned down, as for its Python, exists all the same.
-        text = str(error) if re.search(r"has no|have no|depends on Python", str(error)) else ""
-        text = text.partition("Because")[2]
-    found = re.search(rf"{name}(?:==|<=)(\d+(?:\.\d+)+(?:\.post\d+)?)(?!\S*[a-z])", text)
-    return Version(found[1]) if found else None
-
-
-def _series(low: Version, high: Version, platform: str, context: BuildContext) -> list[Version]:
-    """From `low` up to, but without, `high`. They share a package and a Python."""
-    name, python, found = distribution(str(low), platform), default_python(str(low)), []
-    while (newest := _newest(name, f">={low},<{high}", python, context)) and low <= newest < high:
-        found.append(high := newest)
-        if newest == low:
-            break
-    return found
+_SERIES_AT_ONCE = 4
+_FINAL_VERSION = r"\d+(?:\.\d+)+(?:\.post\d+)?(?!\S*[a-z])"  # not 2.1.0rc1, nor a part of it
 
 
 def between(old: str, new: str, platform: str, context: BuildContext) -> list[str]:
-    """The final releases strictly between two versions, oldest first."""
-    low, high = Version(old), Version(new)
-    minors = (Version(f"{high.major}.{minor}") for minor in range(high.minor + 1))
-    bounds = [low, *(minor for minor in minors if low < minor < high), high]
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        series = pool.map(lambda span: _series(span[0], span[1], platform, context), itertools.pairwise(bounds))
-        return [str(version) for version in sorted(itertools.chain(*series)) if version != low]
+    """List the final releases strictly between two versions, oldest first."""
+    oldest = Version(old)
+    bounds = _bounds_of_series(oldest, Version(new))
+
+    found: list[Version] = []
+    with ThreadPoolExecutor(_SERIES_AT_ONCE) as pool:
+
+        def list_series(span: tuple[Version, Version]) -> list[Version]:
+            low, high = span
+            return _series(low, high, platform, context)
+
+        for series in pool.map(list_series, itertools.pairwise(bounds)):
+            found += series
+    return [str(version) for version in sorted(found) if version != oldest]
+
+
+def _bounds_of_series(low: Version, high: Version) -> list[Version]:
+    """Cut a range at each minor version, since the package and the Python may change there."""
+    bounds = [low]
+    for minor in range(high.minor + 1):
+        start = Version(f"{high.major}.{minor}")
+        if low < start < high:
+            bounds.append(start)
+    return [*bounds, high]
+
+
+def _series(low: Version, high: Version, platform: str, context: BuildContext) -> list[Version]:
+    """List the releases from `low` up to, but without, `high`. They share a package and a Python."""
+    package = distribution(str(low), platform)
+    python = default_python(str(low))
+
+    found: list[Version] = []
+    while True:
+        newest = _newest(package, f">={low},<{high}", python, context)
+        if newest is None or not low <= newest < high:
+            return found
+        found.append(newest)
+        if newest == low:
+            return found
+        high = newest
+
+
+def _newest(package: str, specifier: str, python: str, context: BuildContext) -> Version | None:
+    """Find the newest release for any platform, so that one with no wheel for this one is skipped aloud later."""
+    arguments = ["compile", "-", "--universal", "--no-deps", "--no-header", "--no-annotate", "--prerelease", "disallow"]
+    arguments += ["--python", sys.executable, "--python-version", python]
+    try:
+        answer = uv.pip(arguments, context, stdin=package + specifier)
+    except uv.UvFailed as failure:
+        if not failure.found_no_solution():
+            raise Problem(f"the releases of {package} could not be listed: {failure.shortened()}") from None
+        answer = failure.about_unfit_release()  # a release that uv turned down exists all the same
+
+    found = re.search(rf"{package}(?:==|<=)(?P<version>{_FINAL_VERSION})", answer)
+    if found is None:
+        return None
+    return Version(found["version"])

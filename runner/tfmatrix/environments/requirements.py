@@ -1,4 +1,4 @@
-"""What to ask an index for, to get an environment."""
+"""Work out what to ask an index for, to get an environment."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,6 +6,13 @@ from dataclasses import dataclass, field
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.reading import read_text
 from tfmatrix.plan.versions import release
+
+_TENSORFLOW = "tensorflow"
+_NIGHTLY = "tf-nightly"
+
+_MAJOR_AND_MINOR = re.compile(r"\d+\.\d+")
+_COMMENT = re.compile(r"(^|\s)#.*$", re.MULTILINE)
+_INDEX_OPTIONS = ("-i", "--index", "--extra-index", "-f", "--find-links", "--trusted-host", "--no-index", "--pre")
 
 
 @dataclass(frozen=True)
@@ -16,60 +23,114 @@ class Request:
 
 
 def distribution(version: str, platform: str) -> str:
-    """The package that holds TensorFlow's CPU build."""
-    number = release(version)
+    """Name the package that holds TensorFlow's CPU build."""
     if version == "nightly" or ".dev" in version:
-        return "tf-nightly"
+        return _NIGHTLY
+
+    number = release(version)
     if platform == "linux/amd64" and number >= (2, 1):
         return "tensorflow-cpu"
     if platform == "linux/arm64" and number <= (2, 15):
         return "tensorflow-cpu-aws"
-    return "tensorflow-macos" if platform == "macos/arm64" and number <= (2, 15) else "tensorflow"
+    if platform == "macos/arm64" and number <= (2, 15):
+        return "tensorflow-macos"
+    return _TENSORFLOW
 
 
 def pin(version: str) -> str:
-    """Two numbers mean the newest patch release."""
-    return f"=={version}.*" if re.fullmatch(r"\d+\.\d+", version) else f"=={version}"
+    """Write the specifier for a version. Two numbers mean the newest patch release."""
+    if _MAJOR_AND_MINOR.fullmatch(version):
+        return f"=={version}.*"
+    return f"=={version}"
 
 
 def uses_legacy_keras(environment: Environment) -> bool:
+    """Tell whether Keras 2 comes from `tf-keras`. Before TensorFlow 2.16 it is the default, and needs no package."""
     return environment.keras == "legacy" and release(environment.version) >= (2, 16)
 
 
-def _forgotten_pins(version: str) -> list[str]:
-    """Limits that the wheels' own metadata lacks."""
-    number, pins = release(version), ["setuptools"]
-    if number < (2, 18):
-        pins.append("numpy<1.24" if number < (2, 12) else "numpy<2")
-    if number < (2, 9):
-        pins.append("protobuf<3.21")
-    return pins
+def names_keras_version(environment: Environment) -> bool:
+    return environment.keras not in ("default", "legacy")
 
 
 def own_pins(environment: Environment) -> list[str]:
-    """The requirement lines of a user's file. Its index options stay out, since they may hold credentials."""
+    """Read the requirement lines of a user's file. Its index options stay out, since they may hold credentials."""
     assert environment.path
-    text = re.sub(r"(?m)(^|\s)#.*$", "", read_text(environment.path)).replace("\\\n", " ")
-    lines = [" ".join(line.split()) for line in text.splitlines()]
-    skipped = ("-i", "--index", "--extra-index", "-f", "--find-links", "--trusted-host", "--no-index", "--pre")
-    return [line for line in lines if line and not line.startswith(skipped)]
+    text = _COMMENT.sub("", read_text(environment.path))
+    text = text.replace("\\\n", " ")  # joins continued lines
+
+    pins = []
+    for written in text.splitlines():
+        line = " ".join(written.split())
+        if line and not line.startswith(_INDEX_OPTIONS):
+            pins.append(line)
+    return pins
 
 
 def request_for(environment: Environment) -> Request:
-    version, lines = environment.version, list(environment.packages)
-    if uses_legacy_keras(environment):
-        lines.append("tf-keras-nightly" if version == "nightly" else "tf-keras=={}.{}.*".format(*release(version)))
-    elif environment.keras not in ("default", "legacy"):
-        lines.append(f"keras{pin(environment.keras)}")
+    others = [*environment.packages, *_keras_lines(environment)]
     if environment.source == "requirements":
-        return Request([*own_pins(environment), *lines])
-    lines += _forgotten_pins(version)
-    name = distribution(version, environment.platform)
-    # Other packages depend on `tensorflow`. They must resolve against this version, and not install a second copy.
-    same_version = [] if name == "tf-nightly" else [f"tensorflow{pin(version.partition('+')[0])}"]
+        return Request([*own_pins(environment), *others])
+
+    others += _forgotten_pins(environment.version)
     if environment.path:
-        name = environment.path.name.split("-")[0]
-        constraints = [] if name == "tensorflow" else same_version
-        return Request([f"{name} @ {environment.path.resolve().as_uri()}", *lines], constraints, [name, "tensorflow"])
-    wanted = "tf-nightly>=2.dev0" if version == "nightly" else name + pin(version)
-    return Request([wanted, *lines], same_version, [] if name == "tensorflow" else ["tensorflow"])
+        return _request_for_wheel(environment, others)
+    return _request_from_index(environment, others)
+
+
+def _request_for_wheel(environment: Environment, others: list[str]) -> Request:
+    assert environment.path
+    # A stricter parser would raise for a badly named wheel, which uv reports in a way that costs only its own cells.
+    name, _, _ = environment.path.name.partition("-")
+    lines = [f"{name} @ {environment.path.resolve().as_uri()}", *others]
+
+    if name == _TENSORFLOW:
+        return Request(lines, left_out=[name, _TENSORFLOW])
+    return Request(lines, constraints=_same_tensorflow(environment), left_out=[name, _TENSORFLOW])
+
+
+def _request_from_index(environment: Environment, others: list[str]) -> Request:
+    name = distribution(environment.version, environment.platform)
+    if environment.version == "nightly":
+        lines = [f"{_NIGHTLY}>=2.dev0", *others]
+    else:
+        lines = [name + pin(environment.version), *others]
+
+    if name == _TENSORFLOW:
+        return Request(lines, constraints=_same_tensorflow(environment))
+    return Request(lines, constraints=_same_tensorflow(environment), left_out=[_TENSORFLOW])
+
+
+def _same_tensorflow(environment: Environment) -> list[str]:
+    """Constrain the package `tensorflow`, on which other packages depend.
+
+    They must resolve against this version. The request's `left_out` then keeps them from installing a second copy.
+    """
+    if distribution(environment.version, environment.platform) == _NIGHTLY:
+        return []
+    public_version, _, _ = environment.version.partition("+")
+    return [_TENSORFLOW + pin(public_version)]
+
+
+def _keras_lines(environment: Environment) -> list[str]:
+    if names_keras_version(environment):
+        return [f"keras{pin(environment.keras)}"]
+    if not uses_legacy_keras(environment):
+        return []
+    if environment.version == "nightly":
+        return ["tf-keras-nightly"]
+    major, minor = release(environment.version)
+    return [f"tf-keras=={major}.{minor}.*"]
+
+
+def _forgotten_pins(version: str) -> list[str]:
+    """List the limits that the wheels' own metadata lacks."""
+    number = release(version)
+    pins = ["setuptools"]
+    if number < (2, 12):
+        pins.append("numpy<1.24")
+    elif number < (2, 18):
+        pins.append("numpy<2")
+    if number < (2, 9):
+        pins.append("protobuf<3.21")
+    return pins

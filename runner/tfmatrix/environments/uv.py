@@ -1,94 +1,89 @@
-"""Call uv, under the user's own uv and pip settings."""
+"""Call uv under the user's own uv and pip settings, and read its errors."""
 
-import configparser
-import contextlib
 import os
 import re
 import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from tfmatrix.environments import uv_settings
 from tfmatrix.environments.context import BuildContext
 
+# uv's name for each platform.
 TARGETS = {
     "linux/amd64": "x86_64-manylinux_2_28",
     "linux/arm64": "aarch64-manylinux_2_28",
     "macos/arm64": "aarch64-apple-darwin",
     "macos/amd64": "x86_64-apple-darwin",
 }
-# A pip option, then the variables that say the same to uv. We set the first, unless the user has set any.
-_FROM_PIP = {
-    "index-url": ("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
-    "extra-index-url": ("UV_INDEX", "UV_EXTRA_INDEX_URL"),
-    "trusted-host": ("UV_INSECURE_HOST",),
-    "cert": ("SSL_CERT_FILE",),
-    "client-cert": ("SSL_CLIENT_CERT",),
-    "proxy": ("ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy"),
-}
+
+_ADDRESS = re.compile(r"\b(?:https?|file|git\+\w+|socks\w*)://[^\s`'\")]+")
+_PROGRESS_PREFIXES = ("warning:", "Using ", "Download", "Resolved")
+_TREE_DRAWING = re.compile(r"[×╰─▶├│]")
+_LONGEST_MESSAGE = 600
 
 
 class UvFailed(Exception):
-    """uv's message, on one line and without addresses."""
+    """uv's message, on one line and without addresses.
+
+    uv gives its reasons only in words. The methods of this class are the only code that reads them.
+    """
+
+    def shortened(self) -> str:
+        return str(self)[:_LONGEST_MESSAGE]
+
+    def found_no_solution(self) -> bool:
+        """Tell whether nothing meets the requirements, as opposed to the index being out of reach."""
+        return "No solution found" in str(self)
+
+    def lacks_version_of(self, package: str) -> bool:
+        pattern = rf"there is no version of {package}==|only (the following versions of )?{package}[<> ]"
+        return re.search(pattern, str(self)) is not None
+
+    def lacks_wheel_of(self, package: str) -> bool:
+        """Tell whether the version exists, but has no wheel for the Python and platform that were asked for."""
+        pattern = rf"{package}\S*( \S+)? (has|have) no wheels with a matching"
+        return re.search(pattern, str(self)) is not None
+
+    def about_unfit_release(self) -> str:
+        """Return the words that name a release which exists but does not fit, as for its Python. There may be none."""
+        if not re.search(r"has no|have no|depends on Python", str(self)):
+            return ""
+        _, _, explanation = str(self).partition("Because")
+        return explanation
 
 
 def without_addresses(text: str) -> str:
-    """An address can hold a credential anywhere: user, path or query."""
-    text = re.sub(r"\b(?:https?|file|git\+\w+|socks\w*)://[^\s`'\")]+", "<address>", text)
-    return " ".join(text.replace(str(Path.home()) + os.sep, "~/").split())
+    """Put a text on one line, and take out whole addresses, whose user, path or query can each hold a credential."""
+    text = _ADDRESS.sub("<address>", text)
+    text = text.replace(f"{Path.home()}{os.sep}", "~/")
+    return " ".join(text.split())
 
 
-def _config_home(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-
-
-def _pip_options(environ: Mapping[str, str]) -> dict[str, str]:
-    files = [Path("/etc/xdg/pip"), Path("/etc"), Path.home() / ".pip", Path.home() / "Library/Application Support/pip"]
-    paths = [folder / "pip.conf" for folder in (*files, _config_home(environ) / "pip", Path(sys.prefix))]
-    chosen = environ.get("PIP_CONFIG_FILE")
-    parser = configparser.RawConfigParser(strict=False)
-    with contextlib.suppress(configparser.Error):
-        parser.read([] if chosen == os.devnull else [*paths, *([Path(chosen)] if chosen else [])])
-    options = {key: value for name in ("global", "install") if name in parser for key, value in parser[name].items()}
-    options |= {name[4:].lower(): value for name, value in environ.items() if name.startswith("PIP_")}
-    return {key.replace("_", "-"): " ".join(value.split()) for key, value in options.items() if value}
-
-
-def _uv_names_an_index(environ: Mapping[str, str], folder: Path) -> bool:
-    paths = [parent / name for parent in (folder, *folder.parents) for name in ("uv.toml", "pyproject.toml")]
-    paths += [_config_home(environ) / "uv/uv.toml", Path("/etc/uv/uv.toml"), Path(environ.get("UV_CONFIG_FILE", ""))]
-    pattern = r"(?m)^\s*(\[\[(tool\.uv\.)?index\]\]|index-url\s*=)"
-    return any(path.is_file() and re.search(pattern, path.read_text(errors="replace")) for path in paths)
-
-
-def settings(environ: Mapping[str, str], folder: Path) -> tuple[dict[str, str], list[str]]:
-    """Variables and flags for uv. It does not read pip's settings, so those are translated; its own win."""
-    variables, pip = dict(environ), _pip_options(environ)
-    if _uv_names_an_index(environ, folder):
-        pip = {key: value for key, value in pip.items() if not key.endswith("index-url")}
-    for option, names in _FROM_PIP.items():
-        if option in pip and not any(environ.get(name) for name in names):
-            variables[names[0]] = pip[option]
-    links = [link for link in pip.get("find-links", "").split() if "://" in link or Path(link).exists()]
-    if links:
-        variables.setdefault("UV_FIND_LINKS", ",".join(links))
-    variables |= {"UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1", "UV_NO_WRAP": "1"}
-    variables["PYC_INVALIDATION_MODE"] = "UNCHECKED_HASH"  # bytecode must survive the trip into an image or to a host
-    return variables, ["--no-index"] if pip.get("no-index", "").lower() in ("1", "true", "yes", "on") else []
-
-
-def pip(arguments: Sequence[str | Path], context: BuildContext, text: str = "") -> str:
-    """Run `uv pip …` in the project's folder, so that its own uv.toml applies."""
+def pip(arguments: Sequence[str | Path], context: BuildContext, stdin: str = "") -> str:
+    """Run `uv pip …` and return its output. It runs in the project's folder, so that the project's uv.toml applies."""
     from uv import find_uv_bin
 
-    folder = context.project
-    variables, flags = settings(os.environ, folder)
-    command = [find_uv_bin(), "pip", *map(str, arguments), *flags, "--no-progress"]
-    pipe = subprocess.PIPE
-    with context.children.running(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=variables) as process:
-        out, errors = process.communicate(text.encode())
-    if process.returncode:
-        lines = errors.decode(errors="replace").splitlines()
-        said = " ".join(line for line in lines if not line.startswith(("warning:", "Using ", "Download", "Resolved")))
-        raise UvFailed(without_addresses(re.sub(r"[×╰─▶├│]", " ", said).replace(f"{folder}{os.sep}", "")))
-    return out.decode()
+    settings = uv_settings.settings(os.environ, context.project)
+    command = [find_uv_bin(), "pip", *map(str, arguments), *settings.flags, "--no-progress"]
+    with context.children.running(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        cwd=context.project,
+        env=settings.variables,
+    ) as process:
+        output, errors = process.communicate(stdin.encode())
+
+    if process.returncode != 0:
+        raise UvFailed(_message_in(errors, context.project))
+    return output.decode()
+
+
+def _message_in(errors: bytes, project: Path) -> str:
+    lines = errors.decode(errors="replace").splitlines()
+    message = " ".join(line for line in lines if not line.startswith(_PROGRESS_PREFIXES))
+    message = _TREE_DRAWING.sub(" ", message)
+    message = message.replace(f"{project}{os.sep}", "")
+    return without_addresses(message)

@@ -1,1 +1,1 @@
-"""The `docker` backend: one image for each lock, on a local or remote engine."""
+"""Run workers in Docker, from one image for each lock, on a local or remote engine."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from docker.utils import parse_repository_tag
+
 from tfmatrix import disk
-from tfmatrix.backends.docker.engine import Engine, failing_as, image_prefix
+from tfmatrix.backends.docker.engine import Engine, failing_as, image_prefix, wait_for_success
+from tfmatrix.environments import locks
 from tfmatrix.environments.context import BuildContext
-from tfmatrix.environments.locks import FOLDER
 from tfmatrix.errors import NotRun, Problem
 from tfmatrix.plan.cells import Environment
 from tfmatrix.store.documents import FORMAT, refuse_newer
@@ -26,16 +28,82 @@ class Base:
     variables: tuple[str, ...]  # the names that its ENV sets
 
 
-def _base(image: dict[str, Any]) -> Base:
-    return Base(image["Id"], tuple(line.partition("=")[0] for line in (image.get("Config") or {}).get("Env") or ()))
-
-
 def local_name(platform: str) -> str:
-    """The image that `make base-image` builds."""
-    return f"{image_prefix()}-base:{platform.split('/')[1]}"
+    """Name the image that `make base-image` builds."""
+    _, architecture = platform.split("/")
+    return f"{image_prefix()}-base:{architecture}"
 
 
-def _pins(path: Path) -> dict[str, str]:
+def find(engine: Engine, environment: Environment, own_base: str | None, context: BuildContext) -> Base:
+    """Choose the matrix's own base, else the one built on this engine, else the official Python image."""
+    local = engine.image(local_name(environment.platform))
+    if environment.platform != engine.platform:
+        if local is None:
+            raise NotRun("emulation needs a base image with qemu; run `make base-image` or `tfmatrix base-image`")
+        return _as_base(local)
+
+    if own_base:
+        return _as_base(_pinned_image(engine, name=own_base, key=own_base, context=context))
+    if local:
+        return _as_base(local)
+    return _as_base(_official_image(engine, environment.python, context))
+
+
+def _as_base(image: dict[str, Any]) -> Base:
+    config = image.get("Config") or {}
+    assignments = config.get("Env") or ()
+    names = tuple(assignment.partition("=")[0] for assignment in assignments)
+    return Base(id=image["Id"], variables=names)
+
+
+def _official_image(engine: Engine, python: str, context: BuildContext) -> dict[str, Any]:
+    repository = os.environ.get("TFMATRIX_BASE_REPOSITORY", "python")
+    tag = f"{python}-slim-bookworm"
+    try:
+        # The key leaves a mirror's address out, since the pins are committed.
+        return _pinned_image(engine, name=f"{repository}:{tag}", key=f"python:{tag}", context=context)
+    except NotRun as failure:
+        raise NotRun(f"{failure}; `make base-image` builds one without a registry") from None
+
+
+def _pinned_image(engine: Engine, name: str, key: str, context: BuildContext) -> dict[str, Any]:
+    """Return the image `name` at the digest that was recorded under `key` on first use."""
+    pins_file = context.project / locks.FOLDER / "bases.json"
+    repository, tag = parse_repository_tag(name)
+
+    with disk.locked(context.cache.root / "bases.lock"):
+        pins = _read_pins(pins_file)
+        reference = pins.get(key) or tag or "latest"
+        full_name = _full_name(repository, reference)
+
+        image = engine.image(full_name)
+        if image is None:
+            with context.progress.doing(f"pulling {key}"), failing_as(f"the base image {key} could not be pulled"):
+                wait_for_success(engine.api.pull(repository, reference, stream=True, decode=True))
+                image = engine.api.inspect_image(full_name)
+
+        digest = _digest_in(repository, image)
+        if key not in pins and digest is not None:
+            _write_pins(pins_file, pins | {key: digest})
+        return image
+
+
+def _full_name(repository: str, reference: str) -> str:
+    if reference.startswith("sha256:"):
+        return f"{repository}@{reference}"
+    return f"{repository}:{reference}"
+
+
+def _digest_in(repository: str, image: dict[str, Any]) -> str | None:
+    """Return the image's digest in a repository. An image that was built on the engine has none."""
+    for name in image["RepoDigests"] or ():
+        its_repository, _, digest = name.partition("@")
+        if its_repository == repository:
+            return digest
+    return None
+
+
+def _read_pins(path: Path) -> dict[str, str]:
     if not path.exists():
         return {}
     try:
@@ -46,44 +114,7 @@ def _pins(path: Path) -> dict[str, str]:
         raise Problem(f"{path} is damaged; restore it, or delete it to pin the base images anew") from None
 
 
-def _pinned(engine: Engine, name: str, key: str, context: BuildContext) -> dict[str, Any]:
-    """The image `name` at the digest that was recorded under `key` on first use."""
-    from docker.utils import parse_repository_tag
-
-    path, (repository, tag) = context.project / FOLDER / "bases.json", parse_repository_tag(name)
-    with disk.locked(context.cache.root / "bases.lock"):
-        pins = _pins(path)
-        reference = pins.get(key) or tag or "latest"
-        full = f"{repository}{'@' if reference.startswith('sha256:') else ':'}{reference}"
-        image = engine.image(full)
-        if image is None:
-            with context.progress.doing(f"pulling {key}"), failing_as(f"the base image {key} could not be pulled"):
-                for event in engine.api.pull(repository, reference, stream=True, decode=True):
-                    if "error" in event:
-                        raise OSError(event["error"])
-                image = engine.api.inspect_image(full)
-        own = [digest for digest in image["RepoDigests"] or () if digest.startswith(f"{repository}@")]
-        if key not in pins and own:
-            pins[key] = own[0].partition("@")[2]
-            with contextlib.suppress(PermissionError):
-                disk.write(path, json.dumps({"format": FORMAT, "digests": pins}, indent=2, sort_keys=True) + "\n")
-        return image
-
-
-def find(engine: Engine, environment: Environment, own: str | None, context: BuildContext) -> Base:
-    local = engine.image(local_name(environment.platform))
-    if environment.platform != engine.platform:
-        if local is None:
-            raise NotRun("emulation needs a base image with qemu; run `make base-image` or `tfmatrix base-image`")
-        return _base(local)
-    if own:
-        return _base(_pinned(engine, own, own, context))
-    if local:
-        return _base(local)
-    tag = f"{environment.python}-slim-bookworm"
-    try:
-        return _base(
-            _pinned(engine, f"{os.environ.get('TFMATRIX_BASE_REPOSITORY', 'python')}:{tag}", f"python:{tag}", context)
-        )
-    except NotRun as failure:
-        raise NotRun(f"{failure}; `make base-image` builds one without a registry") from None
+def _write_pins(path: Path, pins: dict[str, str]) -> None:
+    text = json.dumps({"format": FORMAT, "digests": pins}, indent=2, sort_keys=True)
+    with contextlib.suppress(PermissionError):  # a read-only project still runs
+        disk.write(path, text + "\n")

@@ -1,91 +1,79 @@
-"""A channel to a process in a container of its own."""
+"""Talk to a process that runs in a container of its own."""
 
 import contextlib
 import socket
 import struct
 import time
 from collections.abc import Sequence
+from http import HTTPStatus
 
 from tfmatrix import digests
 from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as
-from tfmatrix.backends.pipes import last_line
+from tfmatrix.backends.pipes import LOG_TAIL_BYTES, last_line
 from tfmatrix.errors import NotRun
 from tfmatrix.store.cache import Cache
 from tfmatrix.worker.shared import wire
 
 SCRATCH = "/scratch"
 
+_CACHE_LABEL = f"{LABEL}.cache"
+_RUN_LABEL = f"{LABEL}.run"
+
+# Docker interleaves stdout and stderr in frames. The header of each gives its stream and its length.
+_FRAME_HEADER = struct.Struct(">BxxxI")
+_STDOUT = 1
+
+_REMOVAL_TRIES = 200
+_SECONDS_BETWEEN_TRIES = 0.05
+
 
 def owner_label(cache: Cache) -> str:
+    """Return the value that marks the containers of this machine and cache, since others may share the engine."""
     return digests.of_data(socket.gethostname(), str(cache.root))[:16]
 
 
 def remove_leftovers(engine: Engine, cache: Cache) -> None:
-    """Containers end with their stdin, so this finds only those of a run that was killed as it made them."""
-    for container in engine.api.containers(all=True, filters={"label": f"{LABEL}.cache={owner_label(cache)}"}):
-        run = container["Labels"].get(f"{LABEL}.run", "")
-        if run.isalnum() and not cache.is_running(run):
+    """Remove the containers of runs that were killed as they made them. All others end with their stdin."""
+    owned = engine.api.containers(all=True, filters={"label": f"{_CACHE_LABEL}={owner_label(cache)}"})
+    for container in owned:
+        run_id = container["Labels"].get(_RUN_LABEL, "")
+        if run_id.isalnum() and not cache.is_running(run_id):
             with contextlib.suppress(NotRun), failing_as("remove"):
                 engine.api.remove_container(container["Id"], force=True, v=True)
 
 
+def _names_an_error(line: str) -> bool:
+    """Tell the last line of a Python traceback, or of the loader's error, from TensorFlow's ordinary logging."""
+    return "Error" in line or "error" in line
+
+
 class ContainerChannel:
     def __init__(self, engine: Engine, image: str, command: Sequence[str], env: list[str], cache: Cache) -> None:
-        self._api, self._log, self._left = engine.api, b"", 0
+        self._api = engine.api
+        self._log = b""
+        self._left_in_frame = 0  # the bytes of stdout that come before the next header
+
         with failing_as("the container could not be started"):
-            host = self._api.create_host_config(
-                auto_remove=True, network_mode="none", log_config={"type": "none"}, cap_drop=["ALL"]
-            )
-            self._id = self._api.create_container(
-                image,
-                entrypoint=list(command),
-                command=[],
-                environment=env,
-                stdin_open=True,
-                user="0",
-                volumes=[SCRATCH],  # faster than the image's own file system
-                labels={f"{LABEL}.cache": owner_label(cache), f"{LABEL}.run": cache.run_id},
-                host_config=host,
-                use_config_proxy=False,
-            )["Id"]
+            self._id = self._create(image, command, env, cache)
             try:
-                self._stream = self._api.attach_socket(
-                    self._id, dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
-                )
-                self._socket = getattr(self._stream, "_sock", self._stream)
-                self._socket.settimeout(None)
+                self._attach()
                 self._api.start(self._id)
             except BaseException:
                 self._remove()
                 raise
 
     def read(self, size: int) -> bytes:
-        """Docker interleaves stdout and stderr, in frames."""
         try:
-            while not self._left:
-                stream, length = struct.unpack(">BxxxI", wire.take(self._socket.recv, 8))
-                if stream == 1:
-                    self._left = length
-                else:
-                    self._log = (self._log + wire.take(self._socket.recv, length))[-4000:]
+            self._skip_to_stdout()
         except EOFError:
             return b""
-        data: bytes = self._socket.recv(min(size, self._left))
-        self._left -= len(data)
+
+        data: bytes = self._socket.recv(min(size, self._left_in_frame))
+        self._left_in_frame -= len(data)
         return data
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)
-
-    def _remove(self) -> None:
-        for _ in range(200):  # until the engine no longer knows it, or no longer answers
-            try:
-                self._api.remove_container(self._id, force=True, v=True)
-                return
-            except OSError as error:
-                if getattr(error, "status_code", None) != 409:  # 409: it is already being removed
-                    return
-            time.sleep(0.05)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -94,6 +82,54 @@ class ContainerChannel:
         self._socket.close()
 
     def exit_reason(self) -> str:
-        said = last_line(self._log)
-        explains = said.startswith("TensorFlow did not start") or "rror" in said
-        return said if explains else "its container was stopped, or the engine went away"
+        # The engine removes a container as it ends, and its exit status with it, so only the log is left.
+        line = last_line(self._log)
+        if _names_an_error(line):
+            return line
+        return "its container was stopped, or the engine went away"
+
+    def _create(self, image: str, command: Sequence[str], env: list[str], cache: Cache) -> str:
+        host_config = self._api.create_host_config(
+            auto_remove=True, network_mode="none", log_config={"type": "none"}, cap_drop=["ALL"]
+        )
+        container = self._api.create_container(
+            image,
+            entrypoint=list(command),
+            command=[],
+            environment=env,
+            stdin_open=True,
+            user="0",
+            volumes=[SCRATCH],  # faster than the image's own file system
+            labels={_CACHE_LABEL: owner_label(cache), _RUN_LABEL: cache.run_id},
+            host_config=host_config,
+            use_config_proxy=False,
+        )
+        return container["Id"]
+
+    def _attach(self) -> None:
+        self._stream = self._api.attach_socket(self._id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+        # With some transports the SDK returns the socket, and with others a file around it.
+        self._socket = getattr(self._stream, "_sock", self._stream)
+        self._socket.settimeout(None)
+
+    def _skip_to_stdout(self) -> None:
+        """Move frames of stderr to the log, until the next byte is one of stdout."""
+        while self._left_in_frame == 0:
+            stream, length = _FRAME_HEADER.unpack(wire.take(self._socket.recv, _FRAME_HEADER.size))
+            if stream == _STDOUT:
+                self._left_in_frame = length
+            else:
+                log = self._log + wire.take(self._socket.recv, length)
+                self._log = log[-LOG_TAIL_BYTES:]
+
+    def _remove(self) -> None:
+        """Remove the container, and wait until the engine has forgotten it or stops answering."""
+        for _ in range(_REMOVAL_TRIES):
+            try:
+                self._api.remove_container(self._id, force=True, v=True)
+                return
+            except OSError as error:
+                is_being_removed = getattr(error, "status_code", None) == HTTPStatus.CONFLICT
+                if not is_being_removed:
+                    return
+            time.sleep(_SECONDS_BETWEEN_TRIES)

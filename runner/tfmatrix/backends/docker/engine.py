@@ -1,124 +1,103 @@
-"""Connect to a Docker engine."""
+"""Connect to a Docker engine, and turn its errors into ours."""
 
 import contextlib
-import json
 import os
-import socket
-import subprocess
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import docker
-from docker.context.config import get_current_context_name
+import requests
+import urllib3
 from docker.errors import DockerException
-from docker.tls import TLSConfig
-from docker.utils import kwargs_from_env
 
-from tfmatrix import digests
-from tfmatrix.backends import ssh
-from tfmatrix.backends.pipes import last_line
+from tfmatrix.backends.docker import endpoints
+from tfmatrix.backends.docker.tunnel import Tunnel
 from tfmatrix.environments.uv import without_addresses
 from tfmatrix.errors import NotRun
 from tfmatrix.worker.shared.machine import ARCHITECTURES
 
 LABEL = "tfmatrix"
 
+_NO_ANSWER = "no Docker engine answers"
+_LONGEST_EXPLANATION = 300
+_TIMEOUT_SECONDS = 120
+_POOLED_CONNECTIONS = 32
+_CONNECTION_ERRORS = (
+    ConnectionError,
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,  # the connection broke during an answer
+)
+
 
 def image_prefix() -> str:
     return os.environ.get("TFMATRIX_IMAGE_PREFIX", "tfmatrix")
 
 
+class DockerFailed(NotRun):
+    """A call to an engine failed with `error`."""
+
+    def __init__(self, what: str, error: Exception) -> None:
+        self._error = error
+        self._explanation = str(getattr(error, "explanation", None) or error)
+        super().__init__(f"{what}: {without_addresses(self._explanation)[:_LONGEST_EXPLANATION]}")
+
+    def is_connection_failure(self) -> bool:
+        """Tell whether the engine was out of reach. The SDK wraps that error when it asks for the engine's version."""
+        return isinstance(self._error, _CONNECTION_ERRORS) or isinstance(self._error.__cause__, _CONNECTION_ERRORS)
+
+    def is_missing_program(self) -> bool:
+        """Tell whether a container lacks the program that it was to run. Docker says that only in words."""
+        return "executable file not found" in self._explanation
+
+
 @contextlib.contextmanager
 def failing_as(what: str) -> Iterator[None]:
-    """The SDK raises its own errors, those of requests and those of urllib3."""
-    import urllib3
-
+    """Raise DockerFailed for any error of the SDK, which raises its own, those of requests and those of urllib3."""
     try:
         yield
     except (DockerException, OSError, urllib3.exceptions.HTTPError) as error:
-        said = getattr(error, "explanation", None) or error
-        raise NotRun(f"{what}: {without_addresses(str(said))[:300]}") from None
+        raise DockerFailed(what, error) from None
 
 
-class _Tunnel:
-    """A private socket, each connection to which is one `docker system dial-stdio` over the system's ssh.
-
-    The SDK's own ssh:// transport needs paramiko, which ignores much of the user's SSH config.
-    """
-
-    def __init__(self, address: str) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="tfmatrix-")
-        self.log = os.path.join(self._folder.name, "log")
-        self.path = os.path.join(self._folder.name, "docker.sock")
-        listener = socket.socket(socket.AF_UNIX)
-        listener.bind(self.path)
-        listener.listen(32)
-        weakref.finalize(self, listener.close)
-        command = ssh.command(address.rstrip("/"), "docker system dial-stdio")
-        threading.Thread(target=self._serve, args=(listener, command, self.log), daemon=True).start()
-
-    @staticmethod
-    def _serve(listener: socket.socket, command: list[str], log: str) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                with listener.accept()[0] as peer, open(log, "ab") as errors:
-                    end = peer.fileno()
-                    subprocess.Popen(command, stdin=end, stdout=end, stderr=errors, start_new_session=True)
-
-    def complaint(self) -> str:
-        with contextlib.suppress(OSError), open(self.log, "rb") as log:
-            return last_line(log.read())
-        return ""
-
-
-def _context(name: str) -> dict[str, Any]:
-    """The SDK finds no context unless a config.json exists too, and then falls back to the wrong machine."""
-    store = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "contexts"
-    folder = digests.of_bytes(name.encode())
-    try:
-        endpoint = json.loads((store / "meta" / folder / "meta.json").read_bytes())["Endpoints"]["docker"]
-    except (OSError, ValueError, KeyError):
-        raise NotRun(f"there is no Docker context named {name}; `docker context ls` lists them") from None
-    keys = {path.stem: str(path) for path in (store / "tls" / folder / "docker").glob("*.pem")}
-    pair = (keys["cert"], keys["key"]) if {"cert", "key"} <= keys.keys() else None
-    tls = keys and TLSConfig(pair, keys.get("ca"), verify=not endpoint.get("SkipTLSVerify"))
-    return {"base_url": endpoint["Host"], "tls": tls or False}
-
-
-def _endpoint(name: str | None) -> dict[str, Any]:
-    """Client arguments for an address, a context's name, or the engine that `docker` itself would use."""
-    if name and "://" in name:
-        return {"base_url": name}
-    if not name and os.environ.get("DOCKER_HOST"):
-        return dict(kwargs_from_env())
-    name = name or os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
-    return {"base_url": "unix:///var/run/docker.sock"} if name == "default" else _context(name)
+def wait_for_success(events: Iterable[dict[str, Any]]) -> None:
+    """Follow a pull or a build to its end. The engine reports their failures as events, which the SDK passes on."""
+    for event in events:
+        if "error" in event:
+            raise OSError(event["error"])
 
 
 class Engine:
+    """A connection to the engine of an address or a context, or else to the one that `docker` would use."""
+
     def __init__(self, name: str | None = None) -> None:
-        self._tunnel = None
+        self._tunnel: Tunnel | None = None
         try:
-            with failing_as("no Docker engine answers"):
-                endpoint = _endpoint(name)
-                if endpoint["base_url"].startswith("ssh://"):
-                    self._tunnel = _Tunnel(endpoint["base_url"])
-                    endpoint = {"base_url": f"unix://{self._tunnel.path}"}
-                self.api: Any = docker.APIClient(**endpoint, version="auto", timeout=120, max_pool_size=32)
+            with failing_as(_NO_ANSWER):
+                self.api: Any = self._connect(name)
                 about = self.api.version()
-        except NotRun as failure:
-            complaint = self._tunnel.complaint() if self._tunnel else ""
-            if complaint or "Connection" in str(failure):
-                raise NotRun("no Docker engine answers" + (complaint and f": {complaint}")) from None
+        except DockerFailed as failure:
+            if self._tunnel and self._tunnel.last_error():
+                raise NotRun(f"{_NO_ANSWER}: {self._tunnel.last_error()}") from None
+            if failure.is_connection_failure():  # its details would tell the user nothing more
+                raise NotRun(_NO_ANSWER) from None
             raise
+
         self.version: str = about["Version"]
-        self.platform = f"{about['Os']}/{ARCHITECTURES.get(about['Arch'], about['Arch'])}"
+        architecture = ARCHITECTURES.get(about["Arch"], about["Arch"])
+        self.platform = f"{about['Os']}/{architecture}"
+
+    def _connect(self, name: str | None) -> docker.APIClient:
+        arguments = endpoints.client_arguments(name)
+        if arguments["base_url"].startswith("ssh://"):
+            self._tunnel = Tunnel(arguments["base_url"])
+            arguments = {"base_url": f"unix://{self._tunnel.socket_path}"}
+        return docker.APIClient(
+            **arguments, version="auto", timeout=_TIMEOUT_SECONDS, max_pool_size=_POOLED_CONNECTIONS
+        )
 
     def image(self, name: str) -> dict[str, Any] | None:
+        """Return the engine's description of an image, or None if it has no such image."""
         try:
             return self.api.inspect_image(name)
         except docker.errors.NotFound:

@@ -3,13 +3,15 @@
 import contextlib
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import digests, disk, shipped
 from tfmatrix.backends import table, tarballs
 from tfmatrix.backends.docker import bases
+from tfmatrix.backends.docker.bases import Base
 from tfmatrix.backends.docker.containers import SCRATCH, ContainerChannel
-from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as, image_prefix
+from tfmatrix.backends.docker.engine import LABEL, DockerFailed, Engine, failing_as, image_prefix, wait_for_success
 from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
 from tfmatrix.environments import pythons
 from tfmatrix.environments.context import BuildContext
@@ -17,38 +19,116 @@ from tfmatrix.environments.install import SITE, install
 from tfmatrix.environments.locks import Lock
 from tfmatrix.errors import NotRun
 
-_ROOT = "/opt/tfmatrix"
 _DOCKERFILE = shipped.IMAGES / "Dockerfile"
-_WHICH = "import json, platform, sys; print(json.dumps([sys.executable, platform.python_version()]))"
+_ROOT = "/opt/tfmatrix"  # where the Dockerfile puts the folder `root` of the build
+_BUILD_TIMEOUT_SECONDS = 3600
+_PRINT_PATH_AND_VERSION = "import json, platform, sys; print(json.dumps([sys.executable, platform.python_version()]))"
 
 
-def _own_python(engine: Engine, base: bases.Base, emulator: Sequence[str], context: BuildContext) -> tuple[str, str]:
-    """The path and version of the base image's Python, if it has one."""
-    known = context.cache.root / "bases" / base.id.partition(":")[2]
+@dataclass(frozen=True)
+class _BasePython:
+    path: str
+    version: str
+
+
+def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Runtime:
+    """Build the lock's image, unless the engine has it."""
+    wanted = lock.environment
+    emulator: Sequence[str] = ()
+    if wanted.platform != engine.platform:
+        emulator = bases.EMULATOR
+
+    with failing_as("the image could not be built"):
+        base = bases.find(engine, wanted, own_base, context)
+        identity = {"base": base.id}
+        own_variables = {"TFMATRIX_SITE": f"{_ROOT}/{SITE}", "TMPDIR": SCRATCH}
+        if emulator:
+            identity["emulator"] = " ".join(emulator)
+            own_variables["TFMATRIX_EMULATOR"] = " ".join(emulator)
+
+        base_python = _find_python(engine, base, emulator, context)
+        if base_python and pythons.fits(base_python.version, wanted.python):
+            python = base_python.path
+            added_folders = {}
+        else:
+            fetched = pythons.fetch(wanted.python, wanted.platform, context)
+            identity["python"] = fetched.build
+            python = f"{_ROOT}/python/bin/python3"
+            added_folders = {"root/python": fetched.folder}
+
+        digest = digests.of_data(lock.digest, identity, _DOCKERFILE.read_text())[:24]
+        tag = f"{image_prefix()}:{digest}"
+        with disk.locked(context.cache.root / "environments" / f"{digest}.lock"):
+            if engine.image(tag) is None:
+                added_folders[f"root/{SITE}"] = install(lock, context)
+                with context.progress.doing(f"building the image for {wanted}"):
+                    _build(engine, tag, base, added_folders)
+
+    def launch(variables: dict[str, str]) -> ContainerChannel:
+        # A name with no value unsets it, so not even the base image's ENV reaches an arm.
+        unset = [name for name in base.variables if name not in variables]
+        assignments = [f"{name}={value}" for name, value in (variables | own_variables).items()]
+        command = [*emulator, python, *PYTHON_ARGUMENTS]
+        return ContainerChannel(engine, tag, command, env=unset + assignments, cache=context.cache)
+
+    return Runtime(backend=table.DOCKER.name, identity=identity, launch=launch, emulated=bool(emulator))
+
+
+def own_images(engine: Engine) -> dict[str, int]:
+    """Return the size of each image that tfmatrix built, by tag. Other images can inherit the label, not the name."""
+    sizes = {}
+    for image in engine.api.images(image_prefix(), filters={"label": LABEL}):
+        for tag in image["RepoTags"] or ():
+            if tag.startswith(f"{image_prefix()}:"):
+                sizes[tag] = image["Size"]
+    return sizes
+
+
+def _find_python(engine: Engine, base: Base, emulator: Sequence[str], context: BuildContext) -> _BasePython | None:
+    """Find the base image's Python, if it has one. The answer is cached, since asking takes a container."""
+    _, _, image_digest = base.id.partition(":")
+    cached = context.cache.root / "bases" / image_digest
     with contextlib.suppress(OSError, ValueError, TypeError):
-        path, version = json.loads(known.read_bytes())
-        return path, version
-    command = [*emulator, "/usr/bin/python3"] if emulator else ["python3"]
+        return _parse_python(cached.read_bytes())
+
+    program = ["python3"]
+    if emulator:
+        program = [*emulator, "/usr/bin/python3"]  # qemu does not search PATH
+    command = [*program, "-S", "-c", _PRINT_PATH_AND_VERSION]
     try:
-        channel = ContainerChannel(engine, base.id, [*command, "-S", "-c", _WHICH], [], context.cache)
-    except NotRun as failure:
-        if "executable file not found" not in str(failure):
-            raise
-        return "", ""
+        channel = ContainerChannel(engine, base.id, command, env=[], cache=context.cache)
+    except DockerFailed as failure:
+        if failure.is_missing_program():
+            return None
+        raise
+
     try:
-        answer = b"".join(iter(lambda: channel.read(4096), b""))
-        path, version = json.loads(answer)
+        answer = _read_to_end(channel)
+        python = _parse_python(answer)
     except ValueError:
         raise NotRun(f"the base image's Python does not start: {channel.exit_reason()}") from None
     finally:
         channel.close()
-    disk.write(known, answer)
-    return path, version
+
+    disk.write(cached, answer)
+    return python
 
 
-def _build(engine: Engine, tag: str, base: bases.Base, contents: dict[str, Path]) -> None:
+def _parse_python(answer: bytes) -> _BasePython:
+    path, version = json.loads(answer)
+    return _BasePython(path, version)
+
+
+def _read_to_end(channel: ContainerChannel) -> bytes:
+    data = b""
+    while block := channel.read(4096):
+        data += block
+    return data
+
+
+def _build(engine: Engine, tag: str, base: Base, folders: dict[str, Path]) -> None:
     events = engine.api.build(
-        fileobj=tarballs.stream({"Dockerfile": _DOCKERFILE, **contents}),
+        fileobj=tarballs.stream({"Dockerfile": _DOCKERFILE, **folders}),
         custom_context=True,
         tag=tag,
         buildargs={"BASE": base.id},
@@ -56,56 +136,7 @@ def _build(engine: Engine, tag: str, base: bases.Base, contents: dict[str, Path]
         use_config_proxy=False,  # or the proxy's credentials would become build arguments
         forcerm=True,
         nocache=True,
-        timeout=3600,
+        timeout=_BUILD_TIMEOUT_SECONDS,
         decode=True,
     )
-    for event in events:
-        if "error" in event:
-            raise OSError(event["error"])
-
-
-def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Runtime:
-    wanted = lock.environment
-    emulator = bases.EMULATOR if wanted.platform != engine.platform else ()
-    with failing_as("the image could not be built"):
-        base = bases.find(engine, wanted, own_base, context)
-        python, version = _own_python(engine, base, emulator, context)
-        identity, contents = {"base": base.id}, {}
-        if emulator:
-            identity["emulator"] = " ".join(emulator)
-        if not pythons.fits(version, wanted.python):
-            fetched = pythons.fetch(wanted.python, wanted.platform, context)
-            python, identity["python"], contents["root/python"] = (
-                f"{_ROOT}/python/bin/python3",
-                fetched.build,
-                fetched.folder,
-            )
-        content = digests.of_data(lock.digest, identity, _DOCKERFILE.read_text())[:24]
-        tag = f"{image_prefix()}:{content}"
-        with disk.locked(context.cache.root / "environments" / f"{content}.lock"):
-            if engine.image(tag) is None:
-                contents[f"root/{SITE}"] = install(lock, context)
-                with context.progress.doing(f"building the image for {wanted}"):
-                    _build(engine, tag, base, contents)
-
-    def launch(variables: dict[str, str]) -> ContainerChannel:
-        # A name with no value unsets it, so not even the base image's ENV reaches an arm.
-        own = {"TFMATRIX_SITE": f"{_ROOT}/{SITE}", "TMPDIR": SCRATCH}
-        own |= {"TFMATRIX_EMULATOR": identity["emulator"]} if emulator else {}
-        unset = [name for name in base.variables if name not in variables]
-        return ContainerChannel(
-            engine,
-            tag,
-            [*emulator, python, *PYTHON_ARGUMENTS],
-            [*unset, *(f"{k}={v}" for k, v in (variables | own).items())],
-            context.cache,
-        )
-
-    return Runtime(table.DOCKER.name, identity, launch, emulated=bool(emulator))
-
-
-def own_images(engine: Engine) -> dict[str, int]:
-    """The tags and sizes of the images that tfmatrix built. Others' images can inherit the label, not the name."""
-    listed = engine.api.images(image_prefix(), filters={"label": LABEL})
-    tags = ((tag, image["Size"]) for image in listed for tag in image["RepoTags"] or ())
-    return {tag: size for tag, size in tags if tag.startswith(f"{image_prefix()}:")}
+    wait_for_success(events)
