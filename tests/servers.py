@@ -1,9 +1,11 @@
-"""Real servers on loopback, each for the length of a block."""
+"""Start real servers on loopback, each for the length of a block."""
 
 import contextlib
 import os
 import socket
 import subprocess
+from dataclasses import dataclass
+from pathlib import Path
 
 from support import program, wait_for
 
@@ -16,6 +18,8 @@ def free_port():
 
 @contextlib.contextmanager
 def serving(command, port):
+    """Run a server during the block, which starts once the port is open."""
+
     def listens():
         assert process.poll() is None, f"{command[0]} ended"
         with socket.socket() as probe:
@@ -32,7 +36,9 @@ def serving(command, port):
 
 @contextlib.contextmanager
 def registry(folder):
-    port, config = free_port(), folder / "registry.yml"
+    """Run an image registry, and yield its address."""
+    port = free_port()
+    config = folder / "registry.yml"
     config.write_text(
         f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {folder}/registry}}}}\n"
         f"http: {{addr: '127.0.0.1:{port}'}}\n"
@@ -41,26 +47,61 @@ def registry(folder):
         yield f"127.0.0.1:{port}"
 
 
+@dataclass(frozen=True)
+class SshServer:
+    process: subprocess.Popen
+    variables: dict[str, str]  # under these, `ssh` uses the test's own config
+    cache: Path  # the remote user's cache folder
+
+
 @contextlib.contextmanager
 def sshd(folder):
-    """Yields the server and the variables under which `ssh lab` reaches it. `ssh stranger` does not know its key."""
+    """Run an SSH server. `ssh remote` reaches it, `ssh stranger` does not know its key, and `ssh down` is refused."""
     port = free_port()
     for key in ("host", "user"):
         subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-    (folder / "sshd_config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\n"
-        f"PidFile none\nPasswordAuthentication no\nSetEnv XDG_CACHE_HOME={folder}/cache TF_LEAK=1\nUsePAM yes\n"
-    )
-    (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
-    (folder / "config").write_text(
-        f"Host lab\n UserKnownHostsFile {folder}/known_hosts\nHost down\n Port {free_port()}\n"
-        f"Host *\n HostName 127.0.0.1\n Port {port}\n IdentityFile {folder}/user\n UserKnownHostsFile {folder}/none\n"
-    )
-    # ssh finds ~/.ssh/config by the password file, not by HOME, so the test's config comes in by a wrapper.
-    (folder / "bin").mkdir()
-    (folder / "bin/ssh").write_text(f'#!/bin/sh\nexec {program("ssh")} -F {folder}/config "$@"\n')
-    (folder / "bin/ssh").chmod(0o755)
+    server_config = _configure_server(folder, port)
+    variables = _configure_client(folder, port)
+
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
-    with serving([program("sshd"), "-D", "-f", folder / "sshd_config"], port) as server:
-        yield server, {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+    with serving([program("sshd"), "-D", "-f", server_config], port) as process:
+        yield SshServer(process, variables, cache=folder / "cache")
+
+
+def _configure_server(folder, port):
+    config = folder / "sshd_config"
+    config.write_text(
+        f"ListenAddress 127.0.0.1:{port}\n"
+        f"HostKey {folder}/host\n"
+        f"AuthorizedKeysFile {folder}/user.pub\n"
+        "StrictModes no\n"
+        "PidFile none\n"
+        "PasswordAuthentication no\n"
+        f"SetEnv XDG_CACHE_HOME={folder}/cache TF_LEAK=1\n"
+        "UsePAM yes\n"
+    )
+    return config
+
+
+def _configure_client(folder, port):
+    host_key = (folder / "host.pub").read_text()
+    (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {host_key}")
+    (folder / "config").write_text(
+        "Host remote\n"
+        f" UserKnownHostsFile {folder}/known_hosts\n"
+        "Host down\n"
+        f" Port {free_port()}\n"
+        "Host *\n"
+        " HostName 127.0.0.1\n"
+        f" Port {port}\n"
+        f" IdentityFile {folder}/user\n"
+        f" UserKnownHostsFile {folder}/none\n"
+    )
+
+    # ssh finds ~/.ssh/config by the password file, not by HOME, so the test's config comes in by a wrapper.
+    wrapper = folder / "bin/ssh"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\nexec {program("ssh")} -F {folder}/config "$@"\n')
+    wrapper.chmod(0o755)
+    return {"PATH": f"{wrapper.parent}:{os.environ['PATH']}"}

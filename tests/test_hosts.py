@@ -14,42 +14,65 @@ HOSTS = """
 onednn = true
 host = ["local", "native", "engine", "down", "stranger"]
 [hosts]
-native = { ssh = "lab" }
-engine = { docker = "ssh://lab" }
+native = { ssh = "remote" }
+engine = { docker = "ssh://remote" }
 down = { ssh = "down" }
 stranger = { ssh = "stranger" }
 """
 
 
 @pytest.fixture(scope="module")
-def executor(tmp_path_factory):
+def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ssh")
-    with servers.sshd(folder) as (server, variables):
-        yield server, variables, folder
+    with servers.sshd(folder) as running:
+        yield running
     shutil.rmtree(folder)
 
 
-def test_cells_run_natively_and_in_docker_over_ssh(project, executor, base_image):
-    _, variables, folder = executor
+def is_sleeping():
+    return subprocess.run(["pgrep", "-f", "^sleep 4.321"], capture_output=True).stdout
+
+
+def cut_connections(server):
+    """Kill the processes that serve the open sessions, and leave the server listening."""
+    sessions = subprocess.run(["pgrep", "-P", str(server.process.pid)], capture_output=True, text=True).stdout.split()
+    subprocess.run(["pkill", "-KILL", "-P", ",".join(sessions), "^sshd"])
+    subprocess.run(["kill", "-KILL", *sessions])
+
+
+def test_cells_run_natively_and_in_docker_over_ssh(project, server, base_image):
     project.copy_cases("mlp_step")
     project.write("src/shared_value.py", "VALUE = 1.5\n")
     project.case(
         "own",
-        "import os, shared_value\nassert 'TF_LEAK' not in os.environ\ndef step():\n    return shared_value.VALUE\n",
+        """
+        import os, shared_value
+        assert "TF_LEAK" not in os.environ
+        def step():
+            return shared_value.VALUE
+        """,
     )
     project.matrix(top='files = ["src"]', axes=HOSTS)
-    rows = project.run(status=1, env=variables)
+
+    rows = project.run(status=1, env=server.variables)
+
     for host, backend in (("native", "ssh"), ("engine", "docker")):
-        assert {row["verdict"] for row in rows.where(against="baseline", host=host, backend=backend)} == {"identical"}
+        for row in rows.where(against="baseline", host=host, backend=backend):
+            assert row["verdict"] == "identical"
     for host, words in (("down", "refused"), ("stranger", "Host key verification failed")):
-        assert all(row["verdict"] == "not-run" and words in row["detail"] for row in rows.where(host=host))
-    assert list(folder.glob("cache/tfmatrix/remote/packages-*/site-packages/tensorflow"))
-    assert list(folder.glob("cache/tfmatrix/remote/tmp/*")) == []
+        for row in rows.where(host=host):
+            assert row["verdict"] == "not-run"
+            assert words in row["detail"]
+
+    remote = server.cache / "tfmatrix/remote"
+    assert list(remote.glob("packages-*/site-packages/tensorflow"))
+    assert list(remote.glob("tmp/*")) == []
 
 
-@pytest.mark.parametrize("table", ['ssh = "lab"', pytest.param('docker = "ssh://lab"', marks=pytest.mark.exhaustive)])
-def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, executor, base_image, table):
-    server, variables, _ = executor
+@pytest.mark.parametrize(
+    "table", ['ssh = "remote"', pytest.param('docker = "ssh://remote"', marks=pytest.mark.exhaustive)]
+)
+def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, server, base_image, table):
     project.case(
         "slow",
         """
@@ -61,26 +84,29 @@ def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project
         """,
     )
     project.matrix(axes=f'[[cell]]\nhost = "far"\nenv = {{ FAR = "1" }}\n[hosts.far]\n{table}')
-    process = project.start("run", env=variables)
-    wait_for(lambda: subprocess.run(["pgrep", "-f", "^sleep 4.321"], capture_output=True).stdout, 300)
-    sessions = subprocess.run(["pgrep", "-P", str(server.pid)], capture_output=True, text=True).stdout.split()
-    subprocess.run(["pkill", "-KILL", "-P", ",".join(sessions), "^sshd"])
-    subprocess.run(["kill", "-KILL", *sessions])
+
+    process = project.start("run", env=server.variables)
+    wait_for(is_sleeping, 300)
+    cut_connections(server)
     process.communicate()
+
     assert process.returncode == 1
     assert project.rows().one(mode="graph", against="mode", host="far")["verdict"] == "not-run"
     project.rows().where(host="local").assert_agree()
-    project.run(env=variables).assert_agree()
+
+    project.run(env=server.variables).assert_agree()
     assert project.containers() == []
 
 
-def test_a_context_by_name_and_one_that_does_not_exist(project, executor, base_image):
-    variables = {**executor[1], "DOCKER_CONFIG": str(project.folder / "docker")}
-    subprocess.run(["docker", "context", "create", "farm", "--docker", "host=ssh://lab"], env=variables, check=True)
+def test_a_context_by_name_and_one_that_does_not_exist(project, server, base_image):
+    variables = {**server.variables, "DOCKER_CONFIG": str(project.folder / "docker")}
+    subprocess.run(["docker", "context", "create", "farm", "--docker", "host=ssh://remote"], env=variables, check=True)
     project.case("one", "def step():\n    return 1.5\n")
     hosts = 'host = ["known", "typo"]\n[hosts]\nknown = { docker = "farm" }\ntypo = { docker = "fram" }'
     project.matrix(top='modes = ["eager"]', axes=hosts)
+
     rows = project.run(status=1, env=variables)
+
     rows.where(host="known", backend="docker").assert_agree()
     assert "no Docker context named fram" in rows.one(against="repeat", host="typo")["detail"]
 
@@ -89,4 +115,6 @@ def test_a_macs_chip_is_read_from_sysctl():
     found = from_sysctl(
         "hw.memsize: 1024\nhw.optional.neon: 1\nhw.optional.arm.FEAT_SME: 0\nmachdep.cpu.brand_string: Apple M1\n"
     )
-    assert (found["cpu"], found["instruction_sets"], found["memory"]) == ("Apple M1", ["neon"], 1024)
+    assert found["cpu"] == "Apple M1"
+    assert found["instruction_sets"] == ["neon"]
+    assert found["memory"] == 1024
