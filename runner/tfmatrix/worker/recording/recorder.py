@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from typing import Any, Callable, Dict, Optional
 
 import numpy as np
@@ -14,76 +15,149 @@ from . import arrays
 
 Outputs = Dict[str, Optional[Array]]
 
+# A tensor of strings is shown by its first few.
+_PREVIEW_STRINGS = 3
+_PREVIEW_CHARACTERS = 200
+
+# The marks in a map of where a tensor is not finite. A finite value is marked 0. The map's digest is stored.
+_NAN = 1
+_PLUS_INFINITY = 2
+_MINUS_INFINITY = 3
+
 
 def widen(array: Array) -> Array:
-    """16-bit floats as float32, which holds them exactly and which any numpy knows."""
-    narrow = array.dtype.name == "float16" or array.dtype.name.startswith(("bfloat", "float8"))
-    if array.dtype.names:  # quantised integers
+    """Convert a tensor to a dtype that any numpy knows. float32 holds the narrower floats exactly."""
+    if array.dtype.names:  # TensorFlow gives quantised integers as records of one field
         return array.view(array.dtype[0])
-    return array.astype(np.float32) if narrow else array
+    if array.dtype.name == "float16" or array.dtype.name.startswith(("bfloat", "float8")):
+        return array.astype(np.float32)
+    return array
+
+
+def _peak(values: Array) -> float:
+    """Return the size of the largest value, which is not finite if any value is not. It copies nothing."""
+    if values.size == 0:
+        return 0.0
+    return max(abs(float(values.min())), abs(float(values.max())))
+
+
+def _mark_nonfinite(values: Array) -> Array:
+    marks = np.zeros(values.shape, np.uint8)
+    np.putmask(marks, np.isnan(values), _NAN)
+    np.putmask(marks, values == np.inf, _PLUS_INFINITY)
+    np.putmask(marks, values == -np.inf, _MINUS_INFINITY)
+    return marks
+
+
+def _preview(strings: Array) -> str:
+    first = strings.reshape(-1)[:_PREVIEW_STRINGS].tolist()
+    return repr(first)[:_PREVIEW_CHARACTERS]
+
+
+def _includes(whole: Json, part: Json) -> bool:
+    return all(whole.get(key) == value for key, value in part.items())
+
+
+def _fill_missing(summaries: list[Json], count: int) -> None:
+    """Mark the runs, up to `count`, that did not have this tensor."""
+    while len(summaries) < count:
+        summaries.append({"dtype": "missing"})
 
 
 class Recorder:
-    """Collects runs in this order: the fixture, the fixture again, then the nudges."""
+    """Collects runs in this order: the fixture, the fixture again, then the nudges.
+
+    `keep(data, digest=None)` stores bytes and returns their digest.
+    """
 
     def __init__(self, keep: Callable[..., str]) -> None:
         self.keep = keep
         self.tensors: dict[str, Json] = {}
         self.runs = 0
+        # All sketches are stored end to end in one blob. `used` is its length so far, in values.
         self.values: list[Array] = []
         self.used = 0
 
     def store(self, values: Array) -> list[int]:
+        """Add a sketch to the blob, and return where it starts and ends."""
+        start = self.used
         self.values.append(values)
         self.used += values.size
-        return [self.used - values.size, self.used]
+        return [start, self.used]
 
     def add(self, outputs: Outputs) -> None:
+        """Record the next run."""
         for name, array in outputs.items():
-            runs = self.tensors.setdefault(name, {"runs": []})["runs"]
-            runs += [{"dtype": "missing"}] * (self.runs - len(runs))
-            runs.append(self.summarise(array, runs[0] if self.runs == 1 else None, whole=self.runs == 0))
+            summaries = self.tensors.setdefault(name, {"runs": []})["runs"]
+            _fill_missing(summaries, self.runs)
+            if self.runs == 0:
+                summary = self.summarise(array, whole=True)
+            elif self.runs == 1:
+                summary = self.summarise(array, first_run=summaries[0])
+            else:
+                summary = self.summarise(array)
+            summaries.append(summary)
+
         self.runs += 1
         for tensor in self.tensors.values():
-            tensor["runs"] += [{"dtype": "missing"}] * (self.runs - len(tensor["runs"]))
+            _fill_missing(tensor["runs"], self.runs)
 
-    def summarise(self, array: Array | None, twin: Json | None = None, whole: bool = False) -> Json:
-        """`twin` is a summary that this one probably equals; `whole` also keeps the full tensor."""
+    def summarise(self, array: Array | None, first_run: Json | None = None, whole: bool = False) -> Json:
+        """Describe one tensor in one run.
+
+        `first_run` is a summary that this one probably equals, which saves measuring the tensor again. With `whole`,
+        the full tensor is kept too, unless it is so small that it is its own sketch.
+        """
         if array is None:
             return {"dtype": "none"}
         summary: Json = {"dtype": arrays.dtype_name(array), "shape": list(array.shape)}
         array = widen(array)
+
         # Nudged floats are only ever measured, so hashing them would be wasted.
-        if whole or twin or array.dtype.kind not in "fc":
+        is_nudged = not whole and not first_run
+        is_float = array.dtype.kind in "fc"
+        if not (is_nudged and is_float):
             data = arrays.raw(array)
             summary["digest"] = hashlib.sha256(data).hexdigest()
-            if twin and all(twin.get(key) == value for key, value in summary.items()):
-                return twin
+        if first_run and _includes(first_run, summary):
+            return first_run
+
         if array.dtype.kind == "O":
-            return {**summary, "preview": repr(array.reshape(-1)[:3].tolist())[:200]}
+            summary["preview"] = _preview(array)
+            return summary
+
         values = scheme.real_values(array)
         if whole and values.size > scheme.BUCKETS:
             self.keep(data, summary["digest"])
-        return {**summary, **self._measure(values)}
+        summary.update(self._measure(values))
+        return summary
 
     def _measure(self, values: Array) -> Json:
-        found: Json = {}
-        low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+        """Find the peak and the sketches of flat real values. NaNs and infinities are noted, then count as zero."""
+        measures: Json = {}
         finite = values
-        if not np.isfinite([low, high]).all():
-            kinds = (np.isnan(values) + 2 * np.isposinf(values) + 3 * np.isneginf(values)).astype(np.uint8)
-            found["nonfinite"] = int(np.count_nonzero(kinds))
-            found["places"] = hashlib.sha256(kinds).hexdigest()
-            finite = np.where(kinds, values.dtype.type(0), values)
-            low, high = float(finite.min()), float(finite.max())
-        found["peak"] = max(abs(low), abs(high))
-        # A small tensor keeps its NaNs, so that reports can show them.
-        found["sketch"] = self.store(scheme.sketch(values if values.size <= scheme.BUCKETS else finite))
-        second = scheme.second_view(finite, found["peak"])
+        peak = _peak(values)
+        if not math.isfinite(peak):
+            marks = _mark_nonfinite(values)
+            measures["nonfinite"] = int(np.count_nonzero(marks))
+            measures["places"] = hashlib.sha256(marks).hexdigest()
+            finite = np.where(marks, values.dtype.type(0), values)
+            peak = _peak(finite)
+        measures["peak"] = peak
+
+        if values.size <= scheme.BUCKETS:
+            # A small tensor keeps its NaNs, so that reports can show them.
+            measures["sketch"] = self.store(scheme.sketch(values))
+        else:
+            measures["sketch"] = self.store(scheme.sketch(finite))
+
+        second = scheme.second_view(finite, peak)
         if second is not None:
-            found["second"] = self.store(scheme.sketch(second))
-        return found
+            measures["second"] = self.store(scheme.sketch(second))
+        return measures
 
     def finish(self) -> dict[str, Any]:
+        """Store the sketches, and return the recorded part of the evidence."""
+        # The empty array is there because numpy cannot join no arrays at all.
         values = np.concatenate([np.zeros(0), *self.values])
         return {"scheme": scheme.SCHEME, "tensors": self.tensors, "values": self.keep(values.tobytes())}

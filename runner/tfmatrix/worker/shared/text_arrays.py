@@ -12,9 +12,12 @@ from .wire import Json
 
 
 def pack(array: Array) -> Json:
-    data = base64.b64encode(zlib.compress(array.tobytes(), 1)).decode()
-    return {"dtype": array.dtype.str, "shape": list(array.shape), "data": data}
+    """Turn an array of numbers into something that JSON can hold."""
+    compressed = zlib.compress(array.tobytes(), zlib.Z_BEST_SPEED)
+    return {"dtype": array.dtype.str, "shape": list(array.shape), "data": base64.b64encode(compressed).decode()}
 
 
 def unpack(packed: Json) -> Array:
-    return np.frombuffer(zlib.decompress(base64.b64decode(packed["data"])), packed["dtype"]).reshape(packed["shape"])
+    """Return the array that `pack` was given. It is read-only."""
+    data = zlib.decompress(base64.b64decode(packed["data"]))
+    return np.frombuffer(data, packed["dtype"]).reshape(packed["shape"])
