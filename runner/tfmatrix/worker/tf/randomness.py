@@ -1,4 +1,4 @@
-"""Seeds, and Keras's random layers, whose masks differ by mode and version."""
+"""Set the seeds, and switch off Keras's random layers, whose masks differ by mode and version."""
 
 from __future__ import annotations
 
@@ -13,11 +13,22 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 SEED = 42
-_KERAS = ("keras", "tf_keras", "tensorflow")
-_RATES = ("rate", "stddev", "dropout", "recurrent_dropout", "_dropout")
+
+_KERAS_MODULES = ("keras", "tf_keras", "tensorflow")
+
+# Layers whose class begins like this augment their input in training, and pass it on in inference.
+_AUGMENTING_PREFIXES = ("Random", "RandAugment", "MixUp", "CutMix", "AugMix")
+# This one is random only in its starting weights.
+_NOT_AUGMENTING = "RandomFourierFeatures"
+_SWITCHED_OFF_MARK = "_tfmatrix_off"
+
+# Layers whose class has one of these words are random as far as one of these attributes says.
+_WORDS_OF_LAYERS_WITH_RATES = ("Dropout", "Noise", "Cell", "Attention")
+_RATE_ATTRIBUTES = ("rate", "stddev", "dropout", "recurrent_dropout", "_dropout")
 
 
 def seed() -> None:
+    """Seed Python, numpy, TensorFlow and Keras."""
     random.seed(SEED)
     np.random.seed(SEED)
     tf.compat.v1.set_random_seed(SEED)
@@ -28,31 +39,59 @@ def seed() -> None:
 def reseed() -> None:
     """Seed, and have eager ops take their seeds as a traced function's do, 0, 1, 2…, so that modes draw alike."""
     seed()
-    count = itertools.count()
-    context.context()._rng = types.SimpleNamespace(randint=lambda *_: next(count))
+    op_seeds = itertools.count()
+
+    def next_op_seed(*_: Any) -> int:
+        return next(op_seeds)
+
+    # An eager op asks this generator for its seed.
+    context.context()._rng = types.SimpleNamespace(randint=next_op_seed)
 
 
-def _as_in_inference(layer: Any) -> None:
+def switch_off(layers: Iterable[Any]) -> set[str]:
+    """Switch off the random ones among `layers`, and return the Keras classes of those that were on."""
+    switched_off = set()
+    for layer in layers:
+        class_name = _keras_class_name(layer)
+        if class_name.startswith(_AUGMENTING_PREFIXES) and class_name != _NOT_AUGMENTING:
+            was_on = _run_as_in_inference(layer)
+        elif any(word in class_name for word in _WORDS_OF_LAYERS_WITH_RATES):
+            was_on = _set_rates_to_zero(layer)
+        else:
+            was_on = False
+
+        if was_on:
+            switched_off.add(class_name)
+    return switched_off
+
+
+def _keras_class_name(layer: Any) -> str:
+    """Name the nearest class that is Keras's own, since the name of a user's subclass says nothing."""
+    keras_classes = [base for base in type(layer).__mro__ if base.__module__.startswith(_KERAS_MODULES)]
+    return keras_classes[0].__name__
+
+
+def _run_as_in_inference(layer: Any) -> bool:
+    """Make a layer ignore `training`, and say whether it still heeded it."""
+    if vars(layer).get(_SWITCHED_OFF_MARK):
+        return False
     original = layer.call
 
     def call(inputs: Any, *_: Any, **__: Any) -> Any:
         return original(inputs, training=False)
 
-    vars(layer).update(call=call, _tfmatrix_off=True)
+    # Going through vars() keeps Keras from tracking the new attributes.
+    vars(layer)["call"] = call
+    vars(layer)[_SWITCHED_OFF_MARK] = True
+    return True
 
 
-def switch_off(layers: Iterable[Any]) -> set[str]:
-    """Switch off the random ones among `layers`, and return the kinds that were on."""
-    kinds = set()
-    for layer in layers:
-        kind = next(kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith(_KERAS))
-        if kind.startswith(("Random", "RandAugment", "MixUp", "CutMix", "AugMix")) and kind != "RandomFourierFeatures":
-            if not vars(layer).get("_tfmatrix_off"):
-                _as_in_inference(layer)
-                kinds.add(kind)
-        elif any(word in kind for word in ("Dropout", "Noise", "Cell", "Attention")):
-            for rate in _RATES:
-                if isinstance(vars(layer).get(rate), float) and vars(layer)[rate]:
-                    setattr(layer, rate, 0.0)
-                    kinds.add(kind)
-    return kinds
+def _set_rates_to_zero(layer: Any) -> bool:
+    """Set a layer's rates of dropout and noise to zero, and say whether any was not."""
+    was_on = False
+    for attribute in _RATE_ATTRIBUTES:
+        rate = vars(layer).get(attribute)
+        if isinstance(rate, float) and rate != 0:
+            setattr(layer, attribute, 0.0)
+            was_on = True
+    return was_on

@@ -9,24 +9,56 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
+from ..shared import names
 from . import decisions
 from .decisions import Choice
 
-# The ops that Grappler and XLA merge into the next one, unless their output is read.
-_MERGED = ("Add", "BiasAdd", "Sub", "Mul", "RealDiv", "MatMul", "BatchMatMul", "Conv", "Depthwise", "FusedBatchNorm",
-           "Pad", "Reshape", "Squeeze", "Transpose", "Cast", "Identity")  # fmt: skip
+# Grappler and XLA merge an op whose type begins like this into the next one, unless its output is read.
+_MERGEABLE_OPS = (
+    "Add",
+    "BiasAdd",
+    "Sub",
+    "Mul",
+    "RealDiv",
+    "MatMul",
+    "BatchMatMul",
+    "Conv",
+    "Depthwise",
+    "FusedBatchNorm",
+    "Pad",
+    "Reshape",
+    "Squeeze",
+    "Transpose",
+    "Cast",
+    "Identity",
+)
+
+# Stands for the step's graph before the first step. No graph is this, so nothing is tapped until then.
+_NO_STEP_YET = object()
 
 
-def _place() -> Any:
-    return None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+def _current_graph() -> Any:
+    """Return the graph that ops are being added to, or None if they run eagerly."""
+    if tf.executing_eagerly():
+        return None
+    return tf.compat.v1.get_default_graph()
 
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, tf.Tensor) and value.dtype.is_floating
 
 
+def _first_float(nested: Any) -> Any:
+    for value in tf.nest.flatten(nested):
+        if _is_float(value):
+            return value
+    return None
+
+
 class Taps:
-    """A site is named `layer#count`, which is the same in every mode and version that makes the same calls.
+    """Collects the layers' outputs and the decisions of a step, by site.
+
+    A site is named `layer#count`, which is the same in every mode and version that makes the same calls.
 
     What happens in an inner graph, such as a loop's body, cannot be returned from the step, and is passed over. With
     `sparing`, so are the outputs that a rewrite might merge away.
@@ -37,53 +69,84 @@ class Taps:
         self.outputs: dict[str, Any] = {}
         self.choices: dict[str, Choice] = {}
         self._pins: Mapping[str, Any] = {}
-        self._names: dict[int, str] = {}
-        self._within: list[str] = []
-        self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
-        self._graph: Any = self  # no graph is this, so nothing is tapped before the first step
+        self._layer_names_by_id: dict[int, str] = {}
+        self._running_layers: list[str] = []  # the innermost is last
+        self._output_counts: collections.Counter[str] = collections.Counter()
+        self._choice_counts: collections.Counter[str] = collections.Counter()
+        self._step_graph: Any = _NO_STEP_YET
+
         decisions.intercept(self._decide)
         self._intercept_layers()
 
     def begin(self, layers: Mapping[str, Any], pins: Mapping[str, Any]) -> None:
+        """Start afresh, from inside the step. `pins` holds the branches that the decision at each site must take."""
         # Layers that the first call makes would get names in an eager arm's second call, and none in a trace.
-        self._names = self._names or {id(layer): name for name, layer in layers.items()}
-        self.outputs, self.choices, self._pins, self._within, self._graph = {}, {}, pins, [], _place()
-        self._counts.clear()
+        if not self._layer_names_by_id:
+            self._layer_names_by_id = {id(layer): name for name, layer in layers.items()}
 
-    def _site(self, kind: str, layer: str) -> str:
-        self._counts[kind, layer] += 1
-        return f"{layer}#{self._counts[kind, layer]}"
+        self.outputs = {}
+        self.choices = {}
+        self._pins = pins
+        self._running_layers = []
+        self._output_counts.clear()
+        self._choice_counts.clear()
+        self._step_graph = _current_graph()
+
+    def _is_in_step_graph(self) -> bool:
+        return _current_graph() is self._step_graph
 
     def _decide(self, x: Any, output: Any, describe: Callable[[], Choice | None]) -> Any:
-        if _place() is not self._graph or not _is_float(x) or not x.shape.is_fully_defined():
+        """Note the choice of a deciding op, and return its output, pinned if its site has a pin."""
+        if not self._is_in_step_graph() or not _is_float(x) or not x.shape.is_fully_defined():
             return output
         choice = describe()
         if choice is None:
             return output
-        site = self._site("choice", self._within[-1] if self._within else "")
+
+        layer_name = self._running_layers[-1] if self._running_layers else ""
+        self._choice_counts[layer_name] += 1
+        site = names.of_call(layer_name, self._choice_counts[layer_name])
         self.choices[site] = choice
-        return choice.pinned(output, self._pins[site]) if site in self._pins else output
+
+        if site in self._pins:
+            return choice.pinned(output, self._pins[site])
+        return output
 
     def _intercept_layers(self) -> None:
         original = tf.keras.layers.Layer.__call__
 
         @functools.wraps(original)  # with Keras's module name, AutoGraph treats it as it did the original
         def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-            name = self._names.get(id(layer))
-            if not name or _place() is not self._graph:
+            name = self._layer_names_by_id.get(id(layer))
+            if not name or not self._is_in_step_graph():
                 return original(layer, *args, **kwargs)
-            self._within.append(name)
+
+            self._running_layers.append(name)
             try:
                 output = original(layer, *args, **kwargs)
+                # A global pool decides with a plain maximum, which is not among the intercepted ops.
                 if type(layer).__name__.startswith("GlobalMaxPool") and args:
-                    output = self._decide(args[0], output, lambda: decisions.global_pool(layer, args[0], output))
+                    describe = functools.partial(decisions.global_pool, layer, args[0], output)
+                    output = self._decide(args[0], output, describe)
             finally:
-                self._within.pop()
-            first = next(filter(_is_float, tf.nest.flatten(output)), None)
-            if first is not None and not isinstance(layer, tf.keras.Model):
-                site = self._site("output", name)
-                if not (self._sparing and self._graph and first.op.type.startswith(_MERGED)):
-                    self.outputs[site] = first
+                self._running_layers.pop()
+
+            if not isinstance(layer, tf.keras.Model):  # a model only passes on what its layers gave
+                self._note_output(name, output)
             return output
 
         tf.keras.layers.Layer.__call__ = call
+
+    def _note_output(self, layer_name: str, output: Any) -> None:
+        tensor = _first_float(output)
+        if tensor is None:
+            return
+
+        # A call that is passed over counts too, so that later calls have the same sites in every mode.
+        self._output_counts[layer_name] += 1
+        site = names.of_call(layer_name, self._output_counts[layer_name])
+
+        is_traced = self._step_graph is not None
+        if self._sparing and is_traced and tensor.op.type.startswith(_MERGEABLE_OPS):
+            return
+        self.outputs[site] = tensor

@@ -1,90 +1,44 @@
-"""Name a case's variables by layer path, alike in Keras 2 and Keras 3. The names are part of the scheme."""
+"""Find a case's variables and name them by path, alike in Keras 2 and Keras 3. The names are part of the scheme.
+
+A path is made of the keys, attributes and layers that lead to the variable, as in `encoder/dense_1/kernel`. Where
+several paths lead to it, the first one names it, so the order of the search is part of the scheme too.
+"""
 
 from __future__ import annotations
 
 import collections
-import os
-import re
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from . import slots
+from . import by_shape, layer_names, own_code, slots
+from .wrappers import is_variable, unwrap
 
-Layer = tf.keras.layers.Layer
-_RENAMED = {("DepthwiseConv1D", "depthwise_kernel"): "kernel", ("DepthwiseConv2D", "depthwise_kernel"): "kernel"}
-_OWN_WEIGHTS = ("_trainable_weights", "_non_trainable_weights", "_trainable_variables", "_non_trainable_variables")
+_Layer = tf.keras.layers.Layer
+_Metric = tf.keras.metrics.Metric
 
-
-def unwrap(value: Any) -> Any:
-    """The tf.Variable inside a Keras 3 variable or a Keras 2 mixed-precision one."""
-    if type(value).__name__ == "AutoCastVariable":
-        return value._variable
-    is_keras = type(value).__module__.startswith("keras") and hasattr(value, "_value") and hasattr(value, "path")
-    return value._value if is_keras else value
+# TensorFlow's own records in a tf.Module, which lead to the same variables by paths that differ between versions.
+_INTERNAL_ATTRIBUTES = ("_self_", "_tf_")
 
 
-def is_variable(value: Any) -> bool:
-    return isinstance(unwrap(value), tf.Variable)
+def _join(path: str, name: Any) -> str:
+    if path:
+        return f"{path}/{name}"
+    return f"{name}"
 
 
-def is_own_file(path: str | None) -> bool:
-    """Whether code comes from the case or its `files`, which all lie in the job's `work` folder."""
-    return bool(re.search(rf"{os.sep}job-\d+{os.sep}work{os.sep}", path or ""))
-
-
-def _shape(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, tf.IndexedSlices):
-        return (None, *_shape(value.values)[1:])
-    shape = getattr(value, "shape", ())
-    return tuple(shape.as_list() if isinstance(shape, tf.TensorShape) and shape.rank is not None else shape or ())
-
-
-def _fits(value: Any, variable: Any) -> bool:
-    if value is None:
+def _is_holder(value: Any) -> bool:
+    """Say whether an object's attributes are worth searching. Those of any object would lead through every library."""
+    if not hasattr(value, "__dict__"):
+        return False
+    if isinstance(value, (tf.Module, tf.train.Checkpoint)) or type(value).__name__ == "SimpleNamespace":
         return True
-    ours, theirs = _shape(value), _shape(unwrap(variable))
-    return hasattr(value, "dtype") and len(ours) == len(theirs) and all(a in (b, None) for a, b in zip(ours, theirs))
-
-
-def _sibling_names(layers: list[Any]) -> list[str]:
-    """Keras numbers unnamed layers with a global counter, which versions advance differently: count anew."""
-    names = [layer.name for layer in layers]
-    families = collections.defaultdict(list)
-    for index, layer in enumerate(layers):
-        stem, number = re.findall(r"^(.*?)(?:_(\d+))?$", layer.name)[0]
-        stem = "model" if stem == "functional" else stem
-        kind = re.sub(r"^(forward|backward)_", "", stem).replace("_", "")
-        if kind in ("model", type(layer).__name__.lower().replace("_", "")):
-            families[stem].append((int(number or 0), index))
-    for stem, members in families.items():
-        for rank, (_, index) in enumerate(sorted(members)):
-            names[index] = f"{stem}_{rank}" if rank else stem
-    return names
-
-
-def _sublayers(layer: Any) -> list[Any]:
-    if isinstance(layer, tf.keras.Model):
-        found = layer.layers
-    elif hasattr(layer, "_flatten_layers"):
-        found = layer._flatten_layers(include_self=False, recursive=False)
-    else:
-        found = tf.nest.flatten(list(layer._layers))
-    return [item for item in found if isinstance(item, Layer) and not isinstance(item, tf.keras.metrics.Metric)]
-
-
-def _weight_name(layer: Any, variable: Any) -> str:
-    name = variable.name.split(":")[0].split("/")[-1]
-    if re.fullmatch(r"[vV]ariable(_\d+)?", name):
-        return next((key for key, value in vars(layer).items() if unwrap(value) is unwrap(variable)), "variable")
-    kinds = [kind.__name__ for kind in type(layer).__mro__]
-    return next((_RENAMED[kind, name] for kind in kinds if (kind, name) in _RENAMED), name)
+    return own_code.has_own_class(value)
 
 
 class Inventory:
-    """The variables, layers and optimizers that can be reached from `roots`.
+    """The variables, layers and optimizers that can be reached from `roots`, by path.
 
     Seed state, metrics and stored learning rates are bookkeeping, and get no name. `loose` are variables that exist
     but may be out of reach, as in a closure. `expected` holds the shapes that the fixture has under each name.
@@ -96,99 +50,129 @@ class Inventory:
         self.variables: dict[str, Any] = {}
         self.layers: dict[str, Any] = {}
         self.optimizers: dict[str, Any] = {}
-        self._groups: list[list[Any]] = []
-        self._seen: dict[int, Any] = {}
-        self._spellings: list[tuple[str, Any]] = []
+        # The trainable variables of each model, in each order in which a step is likely to list their gradients.
+        self._trainable_lists: list[list[Any]] = []
+        # Everything that was visited, by id. The objects are held, so that their ids are not reused.
+        self._visited: dict[int, Any] = {}
+        # The variables by the names that Keras or TensorFlow gave them, which need not be unique.
+        self._by_keras_name: dict[str, list[Any]] = collections.defaultdict(list)
+
         for name, root in roots.items():
             self._visit(root, name)
         for variable in loose:
-            self._add("untracked", variable)
-        self._match_leftovers(expected or {})
+            self._add(variable, "untracked")
+
+        # Slots are named after the variables that own them, so those need their final names first.
+        self.variables = by_shape.with_fixture_names(self.variables, expected or {})
         for path, optimizer in self.optimizers.items():
-            for name, variable in slots.of(optimizer, dict(self.variables), unwrap):
-                self._add(f"{path}/{name}", variable)
-        self._names = {id(variable): name for name, variable in self.variables.items()}
-        counts = collections.Counter(spelling for spelling, _ in self._spellings)
-        # A step may key its gradients by Keras's own names, which differ between versions.
-        self.aliases = {key: self._names[id(v)] for key, v in self._spellings if counts[key] == 1 and "/" in key}
+            for name, variable in slots.of(optimizer, self.variables):
+                self._add(variable, f"{path}/{name}")
+
+        self._names_by_id = {id(variable): name for name, variable in self.variables.items()}
+        # A step may key its gradients by Keras's own names, which differ between versions. These lead to ours.
+        self.aliases = self._find_aliases()
 
     def names_for(self, values: Sequence[Any]) -> list[str] | None:
-        """Variables' names for a list that has the shapes of a model's variables, as gradients do."""
-        for group in self._groups:
-            if values and len(group) == len(values) and all(map(_fits, values, group)):
-                names = [self._names.get(id(unwrap(variable)), "") for variable in group]
-                if all(names) and len(set(names)) == len(names):
-                    return names
+        """Return the variables' names for a list that has the shapes of a model's variables, as gradients do."""
+        for variables in self._trainable_lists:
+            if not by_shape.could_be_gradients(values, variables):
+                continue
+            names = [self._names_by_id.get(id(unwrap(variable)), "") for variable in variables]
+            are_distinct = len(set(names)) == len(names)
+            if all(names) and are_distinct:
+                return names
         return None
 
+    def _find_aliases(self) -> dict[str, str]:
+        aliases = {}
+        for keras_name, variables in self._by_keras_name.items():
+            # A name without a path, such as `bias`, could as well be the step's own word for some other output.
+            if len(variables) == 1 and "/" in keras_name:
+                aliases[keras_name] = self._names_by_id[id(variables[0])]
+        return aliases
+
     def _first_visit(self, value: Any) -> bool:
-        if id(value) in self._seen:
+        """Mark a value as visited, and say whether it was new."""
+        if id(value) in self._visited:
             return False
-        self._seen[id(value)] = value  # held, so that its id is not reused
+        self._visited[id(value)] = value
         return True
 
-    def _add(self, path: str, variable: Any) -> None:
-        if is_variable(variable) and self._first_visit(unwrap(variable)):
-            name, count = path, 0
-            while name in self.variables:
-                count += 1
-                name = f"{path}_{count}"
-            self.variables[name] = unwrap(variable)
-            self._spellings.append((getattr(variable, "path", None) or variable.name, unwrap(variable)))
+    def _add(self, variable: Any, path: str) -> None:
+        """Name a variable, unless it has a name already. A path that is taken gets a number."""
+        if not is_variable(variable):
+            return
+        plain = unwrap(variable)
+        if not self._first_visit(plain):
+            return
+
+        name = path
+        number = 0
+        while name in self.variables:
+            number += 1
+            name = f"{path}_{number}"
+        self.variables[name] = plain
+
+        keras_name = getattr(variable, "path", None) or variable.name  # only Keras 3 has `path`
+        self._by_keras_name[keras_name].append(plain)
 
     def _visit(self, value: Any, path: str) -> None:
-        prefix = f"{path}/" if path else ""
+        """Search anything. The path is empty for what build() returned."""
         if is_variable(value):
-            self._add(path or "variable", value)
-        elif isinstance(value, (type, str, bytes, tf.keras.metrics.Metric)) or not self._first_visit(value):
+            self._add(value, path or "variable")
             return
-        elif slots.is_optimizer(value):
+        if isinstance(value, (type, str, bytes, _Metric)):
+            return
+        if not self._first_visit(value):
+            return
+
+        if slots.is_optimizer(value):
             self.optimizers[path or "optimizer"] = value
-        elif isinstance(value, Layer):
-            self.layers[path] = value
-            self._visit_layer(value, prefix)
-        elif isinstance(value, (Mapping, list, tuple)):
-            for key, item in list(value.items() if isinstance(value, Mapping) else enumerate(value)):
-                self._visit(item, f"{prefix}{key}")
-        elif self._is_holder(value):
-            first = len(self.variables)
-            for key, item in list(vars(value).items()):
-                if not key.startswith(("_self_", "_tf_")):
-                    self._visit(item, prefix + key)
-            self._groups.append([v for v in list(self.variables.values())[first:] if v.trainable])
-            if isinstance(value, tf.Module):
-                self._groups.insert(-1, list(value.trainable_variables))
+        elif isinstance(value, _Layer):
+            self._visit_layer(value, path)
+        elif isinstance(value, Mapping):
+            for key, item in list(value.items()):
+                self._visit(item, _join(path, key))
+        elif isinstance(value, (list, tuple)):
+            for index, item in enumerate(list(value)):
+                self._visit(item, _join(path, index))
+        elif _is_holder(value):
+            self._visit_holder(value, path)
 
-    @staticmethod
-    def _is_holder(value: Any) -> bool:
-        own_class = is_own_file(getattr(sys.modules.get(type(value).__module__), "__file__", None))
-        known = isinstance(value, (tf.Module, tf.train.Checkpoint)) or type(value).__name__ == "SimpleNamespace"
-        return hasattr(value, "__dict__") and (known or own_class)
+    def _visit_holder(self, holder: Any, path: str) -> None:
+        count_before = len(self.variables)
+        for attribute, item in list(vars(holder).items()):
+            if not attribute.startswith(_INTERNAL_ATTRIBUTES):
+                self._visit(item, _join(path, attribute))
+        found = list(self.variables.values())[count_before:]
 
-    def _visit_layer(self, layer: Any, prefix: str) -> None:
-        if isinstance(layer, tf.keras.Model) or not prefix:
-            self._groups.append(list(layer.trainable_variables) if layer.built else [])
-        for attribute in _OWN_WEIGHTS:
-            for variable in filter(is_variable, vars(layer).get(attribute, ())):
-                self._add(prefix + _weight_name(layer, variable), variable)
-        sublayers = _sublayers(layer)
-        for name, sublayer in zip(_sibling_names(sublayers), sublayers):
-            self._visit(sublayer, prefix + name)
-        # Keras 3 does not track a plain tf.Variable or tf.Module, and no version lists the optimizer.
-        for key, item in list(vars(layer).items()):
+        # A tf.Module lists its variables by the alphabet, while a step's own list tends to follow the attributes.
+        if isinstance(holder, tf.Module):
+            self._trainable_lists.append(list(holder.trainable_variables))
+        self._trainable_lists.append([variable for variable in found if variable.trainable])
+
+    def _visit_layer(self, layer: Any, path: str) -> None:
+        self.layers[path] = layer
+        is_model = isinstance(layer, tf.keras.Model) or not path
+        if is_model and layer.built:
+            self._trainable_lists.append(list(layer.trainable_variables))
+
+        for variable in layer_names.own_weights(layer):
+            self._add_weight(variable, layer, path)
+        for name, sublayer in layer_names.named_sublayers(layer):
+            self._visit(sublayer, _join(path, name))
+        self._visit_untracked_attributes(layer, path)
+
+    def _visit_untracked_attributes(self, layer: Any, path: str) -> None:
+        """Find what a layer omits: Keras 3 tracks no plain tf.Variable or tf.Module, and no version the optimizer."""
+        for attribute, item in list(vars(layer).items()):
+            is_public = not attribute.startswith("_")
             if is_variable(item):
-                if not key.startswith("_") or (item.trainable and unwrap(item).dtype.is_floating):
-                    self._add(prefix + _weight_name(layer, item), item)
-            elif not key.startswith("_"):
-                self._visit(item, prefix + key)
+                # Keras keeps its own counters in private attributes, but a private trainable float is a weight.
+                if is_public or (item.trainable and unwrap(item).dtype.is_floating):
+                    self._add_weight(item, layer, path)
+            elif is_public:
+                self._visit(item, _join(path, attribute))
 
-    def _match_leftovers(self, expected: Mapping[str, Any]) -> None:
-        """Give a variable the fixture's name when only a name within its layer differs and no other could be meant."""
-        for place in (lambda name: name.split("/")[:-1], lambda name: (name.split("/")[0], name.split("/")[-1])):
-            ours, theirs = collections.defaultdict(list), collections.defaultdict(list)
-            for name in self.variables.keys() - expected.keys():
-                ours[str(place(name)), _shape(self.variables[name])].append(name)
-            for name in expected.keys() - self.variables.keys():
-                theirs[str(place(name)), tuple(expected[name])].append(name)
-            sure = {names[0]: theirs[key][0] for key, names in ours.items() if len(names) == len(theirs[key]) == 1}
-            self.variables = {sure.get(name, name) if "/" in name else name: v for name, v in self.variables.items()}
+    def _add_weight(self, variable: Any, layer: Any, layer_path: str) -> None:
+        self._add(variable, _join(layer_path, layer_names.weight_name(layer, variable)))
