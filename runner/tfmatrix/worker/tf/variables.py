@@ -12,8 +12,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import by_shape, layer_names, own_code, slots
+from . import by_shape, layer_names, slots
+from .own_code import has_own_class, is_own_file
 from .wrappers import is_variable, unwrap
+
+__all__ = ["Inventory", "is_own_file"]
 
 _Layer = tf.keras.layers.Layer
 _Metric = tf.keras.metrics.Metric
@@ -34,7 +37,7 @@ def _is_holder(value: Any) -> bool:
         return False
     if isinstance(value, (tf.Module, tf.train.Checkpoint)) or type(value).__name__ == "SimpleNamespace":
         return True
-    return own_code.has_own_class(value)
+    return has_own_class(value)
 
 
 class Inventory:
