@@ -1,4 +1,4 @@
-"""The judge's laws, on seeded random tensors."""
+"""The judge's laws, on seeded random tensors. test_rule.py tests each clause of the rule."""
 
 import numpy as np
 import pytest
@@ -19,14 +19,21 @@ def store(tmp_path):
     return ContentStore(tmp_path)
 
 
-def sample(seed):
-    rng = np.random.default_rng(seed)
-    return rng, (rng.standard_normal(int(10 ** rng.uniform(0.5, 4.5))) * 10 ** rng.uniform(-6, 6)).astype(np.float32)
+def sample(rng):
+    """Draw a tensor of a random size and magnitude."""
+    size = int(10 ** rng.uniform(0.5, 4.5))
+    values = rng.standard_normal(size)
+    magnitude = 10 ** rng.uniform(-6, 6)
+    return (values * magnitude).astype(np.float32)
 
 
 def verdict(store, first, second, x, **options):
-    a, b = (arm(store, lambda x, step=step: {"y": step(x)}, x, **options) for step in (first, second))
-    forward, backward = judge_pair(a, b), judge_pair(b, a)
+    """Judge two functions of `x` against each other."""
+    a = arm(store, lambda x: {"y": first(x)}, x, **options)
+    b = arm(store, lambda x: {"y": second(x)}, x, **options)
+
+    forward = judge_pair(a, b)
+    backward = judge_pair(b, a)
     assert forward.verdict == backward.verdict  # swapping the sides changes nothing
     assert forward.findings[0].visible == backward.findings[0].visible
     return forward.verdict
@@ -35,7 +42,7 @@ def verdict(store, first, second, x, **options):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_arm_agrees_with_itself(store, seed):
-    _, x = sample(seed)
+    x = sample(np.random.default_rng(seed))
     x[0] = (np.nan, np.inf, 0)[seed % 3]
     dtype = DTYPES[seed % len(DTYPES)]
     assert verdict(store, lambda x: x.astype(dtype), lambda x: x.astype(dtype), x) == "identical"
@@ -43,7 +50,7 @@ def test_an_arm_agrees_with_itself(store, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_round_off_passes_and_a_fault_does_not(store, seed):
-    _, x = sample(seed)
+    x = sample(np.random.default_rng(seed))
     seventh = np.float32(1 / 7)
     assert verdict(store, lambda x: x / 7, lambda x: x * seventh, x) in AGREEING
     assert verdict(store, lambda x: x / 7, lambda x: x * seventh * np.float32(1.0001), x) == "diverges"
@@ -51,19 +58,21 @@ def test_round_off_passes_and_a_fault_does_not(store, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_moved_nan_never_passes(store, seed):
-    rng, x = sample(seed)
-    places = rng.choice(x.size, 2, replace=False)
-    steps = [lambda x, place=place: np.where(np.arange(x.size) == place, np.nan, x * 0) for place in places]
-    assert verdict(store, *steps, x) == "diverges"
+    rng = np.random.default_rng(seed)
+    x = sample(rng)
+    here, there = rng.choice(x.size, 2, replace=False)
+
+    def with_nan_at(place):
+        return lambda x: np.where(np.arange(x.size) == place, np.nan, x * 0)
+
+    assert verdict(store, with_nan_at(here), with_nan_at(there), x) == "diverges"
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_magnified_round_off_is_amplified(store, seed):
     x = np.random.default_rng(seed).uniform(1, 2, 2000).astype(np.float32)
-    assert (
-        verdict(store, lambda x: np.sin(x / 7 * 1e5), lambda x: np.sin(x * np.float32(1e5 / 7)), x, units=16)
-        == "amplified"
-    )
+    found = verdict(store, lambda x: np.sin(x / 7 * 1e5), lambda x: np.sin(x * np.float32(1e5 / 7)), x, units=16)
+    assert found == "amplified"
 
 
 def test_huge_values_hide_nothing(store):
@@ -84,13 +93,17 @@ def test_8_bit_values_may_be_off_by_one_in_a_few_places(store, every, by, agrees
 
 def test_no_verdict_depends_on_the_full_tensors(store):
     x = np.random.default_rng(0).standard_normal(5000).astype(np.float32)
-    a, b = arm(store, lambda x: {"y": x}, x), arm(store, lambda x: {"y": x * np.float32(1.01)}, x)
+    a = arm(store, lambda x: {"y": x}, x)
+    b = arm(store, lambda x: {"y": x * np.float32(1.01)}, x)
+
     whole = describe(judge_pair(a, b), a, b, "mode")
     for digest in a.evidence.full_tensors():
         store.blob_path(digest).unlink()
     bare = describe(judge_pair(a, b), a, b, "mode")
+
     assert whole.findings == bare.findings
-    assert whole.measures.share_over_tolerance > 0.99 and bare.measures.share_over_tolerance is None
+    assert whole.measures.share_over_tolerance > 0.99
+    assert bare.measures.share_over_tolerance is None
 
 
 @pytest.mark.parametrize(
@@ -105,7 +118,8 @@ def test_no_verdict_depends_on_the_full_tensors(store):
 )
 def test_accept_covers_only_what_it_names(store, accept, fails):
     x = np.float32([0.1, 0.7])
-    a, b = arm(store, lambda x: {"v/a": x, "v/b": x}, x), arm(store, lambda x: {"v/a": x * 1.01, "v/b": x * 2}, x)
+    a = arm(store, lambda x: {"v/a": x, "v/b": x}, x)
+    b = arm(store, lambda x: {"v/a": x * 1.01, "v/b": x * 2}, x)
     assert describe(judge_pair(a, b), a, b, "mode", [Accept(case="*", reason="known", **accept)]).fails == fails
 
 
