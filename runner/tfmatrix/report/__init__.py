@@ -1,1 +1,1 @@
-"""What people read: one file a format, all made from one `Report`."""
+"""What people read. `model.Report` holds what there is to say, and each format has a module that lays it out."""

@@ -7,42 +7,64 @@ import math
 
 from tfmatrix.judge.measures import Measures
 from tfmatrix.judge.rows import Row
+from tfmatrix.plan import axes
 from tfmatrix.report.as_json import cell_json
-from tfmatrix.report.model import Report, printable
+from tfmatrix.report.escaping import one_line, printable
+from tfmatrix.report.model import Report
 
-_AXES = ("tensorflow", "keras", "python", "packages", "host", "platform", "onednn", "determinism", "threads",
-         "inter_threads", "isa", "env", "backend")  # fmt: skip
-_MEASURES = [field.name for field in dataclasses.fields(Measures)]
-_HEADS = ["case", "mode", "against", "verdict", "fails", "accepted", "cell", *_AXES, *_MEASURES, "detail", "notes"]
-
-
-def _field(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if value is None or isinstance(value, int | float):
-        return value if value is not None and math.isfinite(value) else ""
-    if isinstance(value, dict):
-        value = [f"{name}={item}" for name, item in value.items()]
-    text = " ".join(printable(" ".join(map(str, value)) if isinstance(value, list) else str(value)).split())
-    # A spreadsheet would take these as the start of a formula, quoted or not.
-    return f"'{text}" if text.startswith(tuple("=+-@＝＋－＠")) else text
-
-
-def _values(report: Report, row: Row) -> list[object]:
-    cell = cell_json(row.cell, report.label(row.cell))
-    return [
-        *(row.case, row.mode, row.against, row.verdict, row.fails, row.comparison.accepted, cell["label"]),
-        *(cell[axis] for axis in _AXES),
-        *dataclasses.astuple(row.comparison.measures),
-        report.detail(row),
-        "; ".join(report.notes_of(row)),
-    ]
+# A spreadsheet would take these as the start of a formula, quoted or not.
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def render(report: Report) -> str:
     out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerow(_heads())
+
     # Text is always quoted, so that a spreadsheet that splits at semicolons starts no cell in the middle of it.
-    csv.writer(out, lineterminator="\n").writerow(_HEADS)
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_field, _values(report, row)) for row in report.rows)
+    for row in report.rows:
+        writer.writerow(map(_field, _values(report, row)))
     return out.getvalue()
+
+
+def _heads() -> list[str]:
+    heads = ["case", "mode", "against", "verdict", "fails", "accepted"]
+    heads += ["cell", *axes.AXES, "backend"]
+    heads += [field.name for field in dataclasses.fields(Measures)]
+    heads += ["detail", "notes"]
+    return heads
+
+
+def _values(report: Report, row: Row) -> list[object]:
+    """Lists a row's values in the order of the heads."""
+    cell = axes.with_defaults(cell_json(row.cell, report.label(row.cell)))
+    axis_values = [cell[name] for name in axes.AXES]
+
+    values: list[object] = [row.case, row.mode, row.against, row.verdict, row.fails, row.comparison.accepted]
+    values += [cell["label"], *axis_values, cell["backend"]]
+    values += dataclasses.astuple(row.comparison.measures)
+    values += [report.detail(row), "; ".join(report.notes_of(row))]
+    return values
+
+
+def _field(value: object) -> object:
+    """Turns a value into a finite number, or into one line of text that is no formula."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return value if math.isfinite(value) else ""
+
+    text = one_line(printable(_as_text(value)))
+    if text.startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    return text
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{name}={item}" for name, item in value.items())
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return str(value)

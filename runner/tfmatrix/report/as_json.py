@@ -6,57 +6,25 @@ import math
 from typing import Any
 
 from tfmatrix.judge.rows import Row
+from tfmatrix.judge.rule import RULE_VERSION
+from tfmatrix.plan import axes
+from tfmatrix.report import row_words
 from tfmatrix.report.model import Report
 from tfmatrix.store.documents import FORMAT, CellRecord
 
-
-def cell_json(cell: CellRecord, label: str) -> dict[str, Any]:
-    """The axes that were asked for. A Keras that was left open is given as it resolved."""
-    keras = cell.axes["keras"]
-    resolved = cell.in_effect.get("keras") or cell.packages.get("keras") or keras
-    about = {"keras": resolved if keras == "default" else keras, "backend": cell.backend or None}
-    return {**cell.selectable, **about, "name": cell.name or None, "label": label, "emulated": cell.emulated}
-
-
-def _row(report: Report, row: Row) -> dict[str, Any]:
-    comparison = row.comparison
-    return {
-        "case": row.case,
-        "mode": row.mode,
-        "against": row.against,
-        "verdict": row.verdict,
-        "cell": cell_json(row.cell, report.label(row.cell)),
-        **dataclasses.asdict(comparison.measures),
-        "detail": report.detail(row),
-        "fails": row.fails,
-        "accepted": comparison.accepted,
-        "against_mode": row.other[1],
-        "failing": [finding.name for finding in comparison.failing],
-        "wrong": [report.sides(row)[side] for side in row.wrong],
-        "notes": report.notes_of(row),
-        "drift": dataclasses.asdict(comparison.drift) if comparison.drift else None,
-    }
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def dumps(document: dict[str, Any]) -> str:
-    """Strict JSON, which has no NaN."""
-    return json.dumps({"format": FORMAT, **_finite(document)}, indent=1) + "\n"
+# The fields of a cell that say what the run found, as opposed to what was asked for.
+_RECORDED = {"machine", "in_effect", "warnings", "runtime", "lock_name", "packages"}
 
 
 def render(report: Report) -> str:
-    manifest, recorded = (
-        report.results.manifest,
-        {"machine", "in_effect", "warnings", "runtime", "lock_name", "packages"},
-    )
-    cells = [{**cell_json(c, report.label(c)), "recorded": c.model_dump(include=recorded)} for c in report.cells]
+    manifest = report.results.manifest
+
+    cells = []
+    for cell in report.cells:
+        described = cell_json(cell, report.label(cell))
+        described["recorded"] = cell.model_dump(include=_RECORDED)
+        cells.append(described)
+
     return dumps(
         {
             "summary": report.summary(),
@@ -67,3 +35,61 @@ def render(report: Report) -> str:
             "explanations": [explanation.model_dump() for explanation in manifest.explanations],
         }
     )
+
+
+def dumps(document: dict[str, Any]) -> str:
+    """Writes a document as strict JSON, after the versions of the format and of the rule.
+
+    Verdicts are worked out whenever results are read, so the same results may get others under a later rule.
+    """
+    versions = {"format": FORMAT, "rule": RULE_VERSION}
+    return json.dumps(versions | _finite(document), indent=1) + "\n"
+
+
+def cell_json(cell: CellRecord, label: str) -> dict[str, Any]:
+    """Describes a cell by the axes that were asked for. A Keras that was left open is given as it resolved."""
+    keras = cell.axes[axes.KERAS.name]
+    if keras == axes.DEFAULT:
+        keras = cell.in_effect.get(axes.KERAS.name) or cell.packages.get("keras") or axes.DEFAULT
+
+    return {
+        **cell.selectable,
+        axes.KERAS.name: keras,
+        "backend": cell.backend or None,
+        "name": cell.name or None,
+        "label": label,
+        "emulated": cell.emulated,
+    }
+
+
+def _row(report: Report, row: Row) -> dict[str, Any]:
+    comparison = row.comparison
+    side_names = report.sides(row)
+    drift = dataclasses.asdict(comparison.drift) if comparison.drift else None
+    return {
+        "case": row.case,
+        "mode": row.mode,
+        "against": row.against,
+        "verdict": row.verdict,
+        "cell": cell_json(row.cell, report.label(row.cell)),
+        **dataclasses.asdict(comparison.measures),
+        "detail": report.detail(row),
+        "fails": row.fails,
+        "accepted": comparison.accepted,
+        "against_mode": row_words.other_mode(row),
+        "failing": [finding.name for finding in comparison.failing],
+        "wrong": [side_names[side] for side in row.wrong],
+        "notes": report.notes_of(row),
+        "drift": drift,
+    }
+
+
+def _finite(value: Any) -> Any:
+    """Replaces each NaN and infinity with None, since strict JSON has neither."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

@@ -1,14 +1,15 @@
-"""The formats of `report`. Each is a module with `render(report) -> str`."""
+"""The formats of `report`. Each is a module with `render(report) -> str`, which is imported only when it is used."""
 
 import importlib
 import os
 import shutil
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from tfmatrix.report.model import Report
 
+# The module of each format.
 FORMATS = {
     "table": "table",
     "markdown": "markdown",
@@ -18,14 +19,29 @@ FORMATS = {
     "html": "page",
 }
 
+DEFAULT_WIDTH = 80
+_NARROWEST = 50
+_WIDEST = 120
 
-def terminal() -> tuple[int, bool]:
-    """The width to fill, and whether colour is welcome."""
+
+class Terminal(NamedTuple):
+    width: int
+    colour: bool
+
+
+def terminal() -> Terminal:
+    """Finds the width to fill, and whether colour is welcome."""
     if not sys.stdout.isatty():
-        return 80, False
-    return min(max(shutil.get_terminal_size().columns, 50), 120), not os.environ.get("NO_COLOR")
+        return Terminal(width=DEFAULT_WIDTH, colour=False)
+
+    columns = shutil.get_terminal_size().columns
+    width = min(max(columns, _NARROWEST), _WIDEST)
+    return Terminal(width=width, colour=not os.environ.get("NO_COLOR"))
 
 
 def render(report: "Report", name: str) -> str:
     module = importlib.import_module(f"tfmatrix.report.{FORMATS[name]}")
-    return module.render(report, *terminal()) if name == "table" else module.render(report)
+    if name == "table":
+        width, colour = terminal()
+        return module.render(report, width, colour)
+    return module.render(report)

@@ -4,40 +4,56 @@ import collections
 from xml.etree import ElementTree
 
 from tfmatrix.judge.rows import Row
-from tfmatrix.report.model import Report, printable
+from tfmatrix.report.escaping import printable
+from tfmatrix.report.model import Report
 
-_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
-
-
-def _outcome(row: Row) -> str:
-    """The element that marks a row, if any. What did not run is an error, since a skipped test lets a build pass."""
-    if row.fails:
-        return "failure" if row.verdict in ("diverges", "unstable") else "error"
-    return "skipped" if row.verdict == "unsupported" or row.comparison.accepted else ""
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
-def _counts(rows: list[Row]) -> dict[str, str]:
-    found = collections.Counter(map(_outcome, rows))
-    return {"tests": str(len(rows)), **{name: str(found[tag]) for name, tag in _COUNTS.items()}}
+def render(report: Report) -> str:
+    root = ElementTree.Element("testsuites", _attributes("tfmatrix", report.rows))
+    for case, rows in report.by_case.items():
+        suite = ElementTree.SubElement(root, "testsuite", _attributes(case, rows))
+        for row in rows:
+            _add_test(suite, report, row)
+
+    ElementTree.indent(root)
+    # ASCII with character references is right whatever the encoding of stdout.
+    body = ElementTree.tostring(root, encoding="us-ascii").decode()
+    return f"{_DECLARATION}\n{body}\n"
+
+
+def _attributes(name: str, rows: list[Row]) -> dict[str, str]:
+    """Names a group of tests, and counts them."""
+    counts = collections.Counter(map(_outcome, rows))
+    return {
+        "name": printable(name),
+        "tests": str(len(rows)),
+        "failures": str(counts["failure"]),
+        "errors": str(counts["error"]),
+        "skipped": str(counts["skipped"]),
+    }
 
 
 def _add_test(suite: ElementTree.Element, report: Report, row: Row) -> None:
     name = printable(f"{row.mode} against {row.against} [{report.label(row.cell)}]")
     test = ElementTree.SubElement(suite, "testcase", classname=printable(row.case), name=name)
+
     message = printable(f"{row.verdict}: {report.detail(row)}")
-    body = "\n".join([message, *map(printable, report.notes_of(row))])
-    if tag := _outcome(row):
-        ElementTree.SubElement(test, tag, message=message, type=row.verdict).text = body
+    outcome = _outcome(row)
+    if outcome:
+        element = ElementTree.SubElement(test, outcome, message=message, type=row.verdict)
     else:
-        ElementTree.SubElement(test, "system-out").text = body
+        element = ElementTree.SubElement(test, "system-out")
+    element.text = "\n".join([message, *map(printable, report.notes_of(row))])
 
 
-def render(report: Report) -> str:
-    root = ElementTree.Element("testsuites", {"name": "tfmatrix", **_counts(report.rows)})
-    for case, rows in report.by_case.items():
-        suite = ElementTree.SubElement(root, "testsuite", {"name": printable(case), **_counts(rows)})
-        for row in rows:
-            _add_test(suite, report, row)
-    ElementTree.indent(root)
-    # ASCII with character references is right whatever the encoding of stdout.
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "us-ascii").decode()}\n'
+def _outcome(row: Row) -> str | None:
+    """Gives the tag of the element that marks a row, or None if the row simply passes."""
+    if row.fails and row.verdict in ("diverges", "unstable"):
+        return "failure"
+    if row.fails:
+        return "error"  # also for what did not run, since a skipped test would let a build pass
+    if row.verdict == "unsupported" or row.comparison.accepted:
+        return "skipped"
+    return None

@@ -10,13 +10,28 @@ import jinja2
 
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import MEANINGS, ORDER
-from tfmatrix.report import page_data
-from tfmatrix.report.model import Report, printable
+from tfmatrix.plan import axes
+from tfmatrix.report import page_data, row_words
+from tfmatrix.report.escaping import printable
+from tfmatrix.report.model import Report
 from tfmatrix.store.documents import CellRecord
 
-_TEMPLATES = Path(__file__).parent / "templates"
 # Each verdict has a symbol and its word, so that no meaning rests on colour.
-SYMBOLS = dict(zip(ORDER, "=≈~✕↕!‼≠?–", strict=True))
+SYMBOLS = {
+    "identical": "=",
+    "round-off": "≈",
+    "amplified": "~",
+    "diverges": "✕",
+    "unstable": "↕",
+    "error": "!",
+    "crash": "‼",
+    "incomparable": "≠",
+    "not-run": "?",
+    "unsupported": "–",
+}
+
+_TEMPLATES = Path(__file__).parent / "templates"
+# The groups of columns, in their order, each with the end of its heading.
 _AGAINST = {
     "mode": "the first mode",
     "baseline": "the baseline",
@@ -24,49 +39,54 @@ _AGAINST = {
     "same": "its SAME pairs",
 }
 
+# The number of a cell's row in each column. A column is known by its group and its mode.
+Columns = dict[tuple[str, str], int]
+
 
 @dataclass(frozen=True)
 class Line:
-    """A cell of one case: the number of its row in each column, and that of its worst row."""
+    """A cell of one case."""
 
     cell: CellRecord
-    columns: dict[tuple[str, str], int]
-    worst: int
+    columns: Columns
+    worst: int  # the number of its worst row
 
 
 @dataclass(frozen=True)
 class Grid:
     case: str
-    groups: dict[str, list[str]]  # the modes under each kind of `against`
+    groups: dict[str, list[str]]  # the modes in each group of columns
     lines: list[Line]
-
-
-def _badness(row: Row) -> tuple[bool, bool, int]:
-    return row.fails, row.verdict != "unsupported", ORDER.index(row.verdict)
-
-
-def _grids(report: Report) -> list[Grid]:
-    places: dict[str, dict[str, dict[tuple[str, str], int]]] = collections.defaultdict(dict)
-    for number, row in enumerate(report.rows):
-        against = "mode" if row.against == "repeat" else row.against
-        places[row.case].setdefault(row.cell.id, {})[against, row.mode] = number
-    grids = []
-    for case, cells in places.items():
-        used = {column for columns in cells.values() for column in columns}
-        groups = {against: [mode for mode in report.modes if (against, mode) in used] for against in _AGAINST}
-        lines = [
-            Line(report.results.cells[cell], columns, max(columns.values(), key=lambda n: _badness(report.rows[n])))
-            for cell, columns in cells.items()
-        ]
-        grids.append(Grid(case, {against: modes for against, modes in groups.items() if modes}, lines))
-    return sorted(grids, key=lambda grid: not any(report.rows[line.worst].fails for line in grid.lines))
-
-
-def _shown(value: object) -> object:
-    return value if hasattr(value, "__html__") else printable(str(value))
+    fails: bool
 
 
 def render(report: Report) -> str:
+    script = _read("plots.js") + _read("page.js")
+    script_digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+    page = _template().render(
+        report=report,
+        manifest=report.results.manifest,
+        grids=_grids(report),
+        examples=_legend_examples(report),
+        data=page_data.of(report, SYMBOLS),
+        symbols=SYMBOLS,
+        meanings=MEANINGS,
+        against=_AGAINST,
+        in_effect=_in_effect,
+        style=_read("page.css"),
+        script=script,
+        script_digest=script_digest,
+    )
+    # The script and the data are ASCII, so the page is right whatever the encoding of stdout.
+    return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
+
+
+def _read(name: str) -> str:
+    return (_TEMPLATES / name).read_text("utf-8")
+
+
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -76,20 +96,74 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    script = "".join((_TEMPLATES / name).read_text("utf-8") for name in ("plots.js", "page.js"))
-    examples = {(row.verdict, row.comparison.accepted): row for row in sorted(report.rows, key=_badness)}
-    page = templates.get_template("page.html").render(
-        report=report,
-        manifest=report.results.manifest,
-        grids=_grids(report),
-        examples=examples.values(),
-        data=page_data.of(report, SYMBOLS),
-        symbols=SYMBOLS,
-        meanings=MEANINGS,
-        against=_AGAINST,
-        style=(_TEMPLATES / "page.css").read_text("utf-8"),
-        script=script,
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    # The script and the data are ASCII, so the page is right whatever the encoding of stdout.
-    return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
+    return templates.get_template("page.html")
+
+
+def _shown(value: object) -> object:
+    """Makes each value that the template inserts printable, unless it is HTML already."""
+    if hasattr(value, "__html__"):
+        return value
+    return printable(str(value))
+
+
+def _grids(report: Report) -> list[Grid]:
+    """Makes a grid for each case, with those that fail first."""
+    cases: dict[str, dict[str, Columns]] = collections.defaultdict(dict)
+    for number, row in enumerate(report.rows):
+        columns = cases[row.case].setdefault(row.cell.id, {})
+        columns[row_words.shown_against(row), row.mode] = number
+
+    grids = [_grid(report, case, cells) for case, cells in cases.items()]
+    return sorted(grids, key=lambda grid: not grid.fails)
+
+
+def _grid(report: Report, case: str, cells: dict[str, Columns]) -> Grid:
+    lines = []
+    used_columns: set[tuple[str, str]] = set()
+    for cell_id, columns in cells.items():
+        worst = max(columns.values(), key=lambda number: _badness(report.rows[number]))
+        lines.append(Line(cell=report.results.cells[cell_id], columns=columns, worst=worst))
+        used_columns.update(columns)
+
+    groups = {}
+    for against in _AGAINST:
+        modes = [mode for mode in report.modes if (against, mode) in used_columns]
+        if modes:
+            groups[against] = modes
+
+    fails = any(row.fails for row in report.by_case[case])
+    return Grid(case=case, groups=groups, lines=lines, fails=fails)
+
+
+def _badness(row: Row) -> tuple[bool, bool, int]:
+    """Gives a key that sorts the unsupported rows first, and the failing ones last."""
+    return row.fails, row.verdict != "unsupported", ORDER.index(row.verdict)
+
+
+def _legend_examples(report: Report) -> list[Row]:
+    """Picks one row for each kind of mark that the page shows."""
+    examples = {}
+    for row in sorted(report.rows, key=_badness):
+        examples[row.verdict, row.comparison.accepted] = row
+    return list(examples.values())
+
+
+def _in_effect(cell: CellRecord) -> list[object]:
+    """Lists a cell's values for the table "What was in effect". A value that is not known is None."""
+    if axes.ONEDNN.name not in cell.in_effect:
+        onednn_kernels = None
+    elif cell.in_effect[axes.ONEDNN.name]:
+        onednn_kernels = "ran"
+    else:
+        onednn_kernels = "did not run"
+
+    return [
+        cell.in_effect.get(axes.TENSORFLOW.name),
+        cell.in_effect.get(axes.KERAS.name),
+        cell.machine.get("python"),
+        onednn_kernels,
+        cell.in_effect.get(axes.THREADS.name),
+        cell.axes[axes.PLATFORM.name],
+        cell.machine.get("cpu"),
+        cell.backend,
+    ]

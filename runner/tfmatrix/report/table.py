@@ -1,88 +1,155 @@
 """The table for a terminal."""
 
+import itertools
 import textwrap
+from collections.abc import Sequence
 
-from tabulate import tabulate
+from tfmatrix.report import grid, layout, row_words
+from tfmatrix.report.escaping import printable
+from tfmatrix.report.formats import DEFAULT_WIDTH
+from tfmatrix.report.grid import Line
+from tfmatrix.report.layout import COLUMN_GAP, INDENT, wrapped
+from tfmatrix.report.model import Report
 
-from tfmatrix.report.model import Line, Paragraph, Report, printable
+__all__ = ["render", "wrapped"]
 
-_RED, _YELLOW, _BOLD, _PLAIN = "\x1b[1;31m", "\x1b[33m", "\x1b[1m", "\x1b[0m"
+_RED = "\x1b[1;31m"
+_YELLOW = "\x1b[33m"
+_BOLD = "\x1b[1m"
+_PLAIN = "\x1b[0m"
+
+# These decide how many modes go beside each other.
+_ROOM_BEFORE_MODES = 25
+_MODE_WIDTH = 13
+
+_NARROWEST_LABEL = 12
 
 
-def wrapped(text: str, width: int, first: str = "", rest: str = "") -> str:
-    return textwrap.fill(printable(text), width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+def render(report: Report, width: int = DEFAULT_WIDTH, colour: bool = False) -> str:
+    blocks = _grids(report, width)
+    if colour:
+        blocks = [_coloured(block, report) for block in blocks]
+
+    blocks.append(_legend(report, width))
+    blocks.append(wrapped(grid.HOW_TO_READ, width))
+    for finding in report.findings():
+        blocks.append(layout.paragraph(finding, width))
+
+    notes = [f"Note, {note.heading}: {note.text}" for note in report.notes()]
+    blocks.append(layout.entries(notes, width))
+    machines = [f"Ran on {machine}." for machine in report.machines()]
+    blocks.append(layout.entries(machines, width))
+
+    summary = wrapped(report.summary(), width)
+    if colour:
+        summary = f"{_BOLD}{summary}{_PLAIN}"
+    blocks.append(summary)
+    return layout.document(blocks)
+
+
+def _grids(report: Report, width: int) -> list[str]:
+    lines = report.lines()
+    grids = []
+    for modes in layout.side_by_side(report.modes, room=width - _ROOM_BEFORE_MODES, mode_width=_MODE_WIDTH):
+        shown = [line for line in lines if line.rows.keys() & modes]
+        grids.append(_grid(shown, modes, width))
+    return grids
+
+
+def _grid(lines: list[Line], modes: Sequence[str], width: int) -> str:
+    head = _head(modes)
+    label_width = _label_width(head, lines, modes, width)
+
+    body: list[list[str]] = []
+    case_starting_at: dict[int, str] = {}
+    for case, lines_of_case in itertools.groupby(lines, key=lambda line: line.case):
+        case_starting_at[len(body)] = case
+        for label, lines_of_cell in itertools.groupby(lines_of_case, key=lambda line: line.cell):
+            body += _cell_rows(_folded(label, label_width), list(lines_of_cell), modes)
+
+    # The names of the cases go in after the columns are aligned, so that a long name widens no column.
+    aligned = [INDENT + text for text in layout.aligned(head + body)]
+    printed = aligned[: len(head)]
+    printed.append(layout.rule_for(aligned))
+    for index, text in enumerate(aligned[len(head) :]):
+        if index in case_starting_at:
+            printed.append(wrapped(case_starting_at[index], width))
+        printed.append(text)
+    return "\n".join(printed)
+
+
+def _head(modes: Sequence[str]) -> list[list[str]]:
+    """Gives the rows of the heading. A name such as graph-no-grappler goes on into a second row."""
+    upper = ["cell", "against"]
+    lower = ["", ""]
+    for mode in modes:
+        start, _, end = printable(mode).replace("-no-", "-no-\n").partition("\n")
+        upper.append(start)
+        lower.append(end)
+
+    if any(lower):
+        return [upper, lower]
+    return [upper]
+
+
+def _label_width(head: list[list[str]], lines: list[Line], modes: Sequence[str], width: int) -> int:
+    """Finds the room that the other columns leave for the labels of the cells."""
+    rows = [row[1:] for row in head]
+    for line in lines:
+        rows.append(_words(line, modes))
+
+    room = width - len(INDENT)
+    for column in zip(*rows, strict=True):
+        parts = "\n".join(column).split("\n")
+        room -= COLUMN_GAP + max(map(len, parts))
+    return max(room, _NARROWEST_LABEL)
+
+
+def _cell_rows(label: list[str], lines: list[Line], modes: Sequence[str]) -> list[list[str]]:
+    """Sets the lines of a cell's label beside its lines of verdicts. Either may be the longer."""
+    rows = []
+    for index in range(max(len(label), len(lines))):
+        row = [""]
+        if index < len(label):
+            row = [label[index]]
+        if index < len(lines):
+            row += _words(lines[index], modes)
+        rows.append(row)
+    return rows
+
+
+def _words(line: Line, modes: Sequence[str]) -> list[str]:
+    """Gives what a line has after its label: what it is compared with, and a verdict for each mode."""
+    words = [layout.short_mode(line.against)]
+    for mode in modes:
+        if mode in line.rows:
+            words.append(row_words.word(line.rows[mode]))
+        else:
+            words.append("")
+    return words
 
 
 def _folded(label: str, width: int) -> list[str]:
-    """Break a cell's label at its commas where possible."""
+    """Breaks a cell's label into lines, at its commas where possible."""
     lines: list[str] = []
     for part in printable(label).replace(", ", ",\n").split("\n"):
-        if lines and len(lines[-1]) + 1 + len(part) <= width:
+        if lines and len(f"{lines[-1]} {part}") <= width:
             lines[-1] += f" {part}"
         else:
-            lines += textwrap.wrap(part, width, initial_indent="  " if lines else "", subsequent_indent="  ") or [""]
+            indent = INDENT if lines else ""
+            lines += textwrap.wrap(part, width, initial_indent=indent, subsequent_indent=INDENT) or [""]
     return lines
 
 
-def _grid(report: Report, lines: list[Line], modes: list[str], width: int) -> list[str]:
-    heads = ["against", *(printable(mode).replace("-no-", "-no-\n") for mode in modes)]
-    words = [
-        [
-            printable(line.against).replace("graph-no-", "no-"),
-            *(report.word(line.rows[m]) if m in line.rows else "" for m in modes),
-        ]
-        for line in lines
-    ]
-    taken = sum(
-        2 + max(len(part) for text in column for part in text.split("\n")) for column in zip(heads, *words, strict=True)
-    )
-    body: list[list[str]] = []
-    cases: dict[int, str] = {}
-    label: list[str] = []
-    for index, (line, verdicts) in enumerate(zip(lines, words, strict=True)):
-        new_case = index == 0 or lines[index - 1].case != line.case
-        if new_case or lines[index - 1].cell != line.cell:
-            body += [[rest] for rest in label]
-            label = _folded(line.cell, max(width - taken - 2, 12))
-        if new_case:
-            cases[len(body)] = line.case
-        body.append([label.pop(0) if label else "", *verdicts])
-    body += [[rest] for rest in label]
-    top = [["cell", *(text.partition("\n")[0] for text in heads)], ["", *(text.partition("\n")[2] for text in heads)]]
-    top = top if any(top[1]) else top[:1]
-    plain = tabulate(top + body, tablefmt="plain", disable_numparse=True, preserve_whitespace=True)
-    printed = [f"  {text}" for text in plain.split("\n")]
-    out = [*printed[: len(top)], "-" * max(map(len, printed))]
-    for index, text in enumerate(printed[len(top) :]):
-        out += [wrapped(cases[index], width), text] if index in cases else [text]
-    return out
-
-
-def paragraphs(found: list[Paragraph], width: int) -> list[str]:
-    return [f"{wrapped(p.heading, width, '', '    ')}\n{wrapped(p.text, width, '  ', '  ')}" for p in found]
-
-
 def _coloured(text: str, report: Report) -> str:
-    for word, colour in {**{report.word(row): _RED for row in report.rows if row.fails}, "amplified": _YELLOW}.items():
+    colours = {report.word(row): _RED for row in report.rows if row.fails}
+    colours["amplified"] = _YELLOW
+    for word, colour in colours.items():
         text = text.replace(f" {word}", f" {colour}{word}{_PLAIN}")
     return text
 
 
-def render(report: Report, width: int = 80, colour: bool = False) -> str:
-    lines, blocks = report.lines(), []
-    per_grid = max(1, (width - 25) // 13)  # modes that do not fit beside each other go below
-    for start in range(0, len(report.modes), per_grid):
-        modes = report.modes[start : start + per_grid]
-        shown = [line for line in lines if line.rows.keys() & set(modes)]
-        blocks.append("\n".join(_grid(report, shown, modes, width)))
-    if colour:
-        blocks = [_coloured(block, report) for block in blocks]
-    legend = report.legend()
-    indent = max((len(word) for word, _ in legend), default=0) + 2
-    blocks.append("\n".join(wrapped(text, width, word.ljust(indent), " " * indent) for word, text in legend))
-    blocks.append(wrapped("A mode that is held against itself was run twice. Capitals fail the run.", width))
-    blocks += paragraphs(report.findings(), width)
-    blocks += ["\n".join(wrapped(f"Note, {note.heading}: {note.text}", width, "", "  ") for note in report.notes())]
-    blocks += ["\n".join(wrapped(f"Ran on {machine}.", width, "", "  ") for machine in report.machines())]
-    summary = wrapped(report.summary(), width)
-    return "\n\n".join(filter(None, [*blocks, f"{_BOLD}{summary}{_PLAIN}" if colour else summary])) + "\n"
+def _legend(report: Report, width: int) -> str:
+    meanings = report.legend()
+    longest = max((len(word) for word, _meaning in meanings), default=0)
+    return layout.legend(meanings, width, indent=longest + COLUMN_GAP)

@@ -1,9 +1,11 @@
-"""A GitHub Actions workflow for a matrix: freeze once, one job for each platform, then merge."""
+"""A GitHub Actions workflow for a matrix. It freezes once, runs a job for each platform, and then merges."""
 
 import json
 import shlex
 
+from tfmatrix.plan import axes
 from tfmatrix.plan.matrix import Matrix
+from tfmatrix.report.phrases import distinct
 
 DEFAULT_PLATFORM = "linux/amd64"
 RUNNERS = {
@@ -41,62 +43,106 @@ _SETUP = """\
       - name: Install tfmatrix
         run: python -m pip install "$TFMATRIX_PACKAGE"
 """
+_UNLESS_CANCELLED = "if: ${{ !cancelled() }}"
+
+# The folders that the jobs write to.
+_OUT = "tfmatrix-out"
+_FIXTURES = f"{_OUT}/fixtures"
+_PARTS = f"{_OUT}/parts"
+_RESULTS = f"{_OUT}/results"
+
+
+def render(matrix: Matrix, path: str, package: str) -> str:
+    """Writes the workflow for the matrix file at `path`. `package` is what pip installs to get tfmatrix."""
+    jobs = {"freeze": _freeze_job(path, matrix.baseline.environment.platform)}
+
+    # A platform's cells share one job, since two jobs on one label can get different CPUs.
+    platforms = distinct(cell.environment.platform for cell in matrix.cells)
+    for platform in platforms:
+        jobs[_job_name(platform)] = _run_job(path, platform)
+
+    jobs["merge"] = _merge_job(platforms)
+
+    blocks = [f"  {name}:\n{body}" for name, body in jobs.items()]
+    return _HEAD.format(package=json.dumps(package)) + "\n".join(blocks)
+
+
+def _job_name(platform: str) -> str:
+    return platform.replace("/", "-")
+
+
+def _cells_of(path: str, platform: str) -> str:
+    """Gives the arguments that pick one platform's cells, to be run on the job's own machine."""
+    selection = f"{axes.PLATFORM.name}={platform}"
+    return f"{shlex.quote(path)} --here --default-platform {DEFAULT_PLATFORM} --cell {selection}"
+
+
+def _freeze_job(path: str, platform: str) -> str:
+    parts = [
+        _SETUP.format(runner=RUNNERS[platform]),
+        _command("Freeze the fixtures", f"tfmatrix freeze {_cells_of(path, platform)} --out {_FIXTURES}"),
+        _upload("fixtures"),
+    ]
+    return "".join(parts)
+
+
+def _run_job(path: str, platform: str) -> str:
+    artifact = f"part-{_job_name(platform)}"
+    out = f"{_OUT}/{artifact}"
+    run = f"tfmatrix run {_cells_of(path, platform)} --fixtures {_FIXTURES} --out {out}"
+
+    parts = [
+        "    needs: freeze\n",
+        _SETUP.format(runner=RUNNERS[platform]),
+        _download(name="fixtures", path=_FIXTURES),
+        _command("Run this platform's cells; the merged table decides", f"{run} || test -e {out}/manifest.json"),
+        _upload(artifact),
+    ]
+    return "".join(parts)
+
+
+def _merge_job(platforms: list[str]) -> str:
+    needs = ", ".join(map(_job_name, platforms))
+    list_parts = f"find {_PARTS} -name manifest.json -exec dirname {{}} \\; | sort"
+
+    parts = [
+        f"    needs: [{needs}]\n",
+        f"    {_UNLESS_CANCELLED}\n",
+        _SETUP.format(runner=RUNNERS[DEFAULT_PLATFORM]),
+        _download(pattern="part-*", path=_PARTS),
+        _command("Merge", f"{list_parts} | xargs tfmatrix merge --out {_RESULTS}"),
+        _command("Post the table", f'tfmatrix report {_RESULTS} --format markdown >> "$GITHUB_STEP_SUMMARY"'),
+        _command("Fail if a verdict fails", f"tfmatrix report {_RESULTS} --check"),
+        _upload("results"),
+    ]
+    return "".join(parts)
 
 
 def _command(name: str, line: str) -> str:
     # The expression syntax has no escape of its own, so a path that holds it is split in the shell.
     line = line.replace("${{", "$''{{")
-    return f"      - name: {name}\n        run: |\n          {line}\n"
+    return _step([f"- name: {name}", "  run: |", f"    {line}"])
 
 
 def _download(**options: str) -> str:
-    lines = "".join(f"          {key}: {value}\n" for key, value in options.items())
-    return f"      - uses: actions/download-artifact@v5\n        with:\n{lines}"
+    lines = ["- uses: actions/download-artifact@v5", "  with:"]
+    for key, value in options.items():
+        lines.append(f"    {key}: {value}")
+    return _step(lines)
 
 
 def _upload(name: str) -> str:
-    head = "      - uses: actions/upload-artifact@v4\n        if: ${{ !cancelled() }}\n        with:\n"
-    return f"{head}          name: {name}\n          path: tfmatrix-out/{name}\n"
-
-
-def render(matrix: Matrix, path: str, package: str) -> str:
-    """A platform's cells share one job, since two jobs on one label can get different CPUs."""
-    common = f"{shlex.quote(path)} --here --default-platform {DEFAULT_PLATFORM}"
-    platforms = list(dict.fromkeys(cell.environment.platform for cell in matrix.cells))
-    home = matrix.baseline.environment.platform
-    jobs = {
-        "freeze": _SETUP.format(runner=RUNNERS[home])
-        + _command(
-            "Freeze the fixtures", f"tfmatrix freeze {common} --cell platform={home} --out tfmatrix-out/fixtures"
-        )
-        + _upload("fixtures")
-    }
-    for platform in platforms:
-        job = platform.replace("/", "-")
-        run = f"tfmatrix run {common} --cell platform={platform} --fixtures tfmatrix-out/fixtures"
-        run += f" --out tfmatrix-out/part-{job}"
-        jobs[job] = (
-            "    needs: freeze\n"
-            + _SETUP.format(runner=RUNNERS[platform])
-            + _download(name="fixtures", path="tfmatrix-out/fixtures")
-            + _command(
-                "Run this platform's cells; the merged table decides",
-                f"{run} || test -e tfmatrix-out/part-{job}/manifest.json",
-            )
-            + _upload(f"part-{job}")
-        )
-    needs = ", ".join(name for name in jobs if name != "freeze")
-    jobs["merge"] = (
-        f"    needs: [{needs}]\n    if: ${{{{ !cancelled() }}}}\n"
-        + _SETUP.format(runner=RUNNERS[DEFAULT_PLATFORM])
-        + _download(pattern="part-*", path="tfmatrix-out/parts")
-        + _command(
-            "Merge",
-            "find tfmatrix-out/parts -name manifest.json -exec dirname {} \\; | sort |"
-            " xargs tfmatrix merge --out tfmatrix-out/results",
-        )
-        + _command("Post the table", 'tfmatrix report tfmatrix-out/results --format markdown >> "$GITHUB_STEP_SUMMARY"')
-        + _command("Fail if a verdict fails", "tfmatrix report tfmatrix-out/results --check")
-        + _upload("results")
+    return _step(
+        [
+            "- uses: actions/upload-artifact@v4",
+            f"  {_UNLESS_CANCELLED}",
+            "  with:",
+            f"    name: {name}",
+            f"    path: {_OUT}/{name}",
+        ]
     )
-    return _HEAD.format(package=json.dumps(package)) + "\n".join(f"  {name}:\n{body}" for name, body in jobs.items())
+
+
+def _step(lines: list[str]) -> str:
+    """Indents the lines of a step to their place in a job."""
+    return "".join(f"      {line}\n" for line in lines)

@@ -5,43 +5,53 @@ from typing import Any
 
 from tfmatrix.judge.changes import Change
 from tfmatrix.judge.measures import Measures
+from tfmatrix.judge.sides import Side
 from tfmatrix.report.as_json import cell_json, dumps
 from tfmatrix.report.upgrade.model import Upgrade
-
-
-def _row(upgrade: Upgrade, row: Change) -> dict[str, Any]:
-    old, new = (
-        cell_json(cell, side.label(cell)) if cell else None
-        for side, cell in ((upgrade.changes.old, row.old.cell), (upgrade.changes.new, row.new.cell))
-    )
-    return {
-        "case": row.case,
-        "mode": row.mode,
-        "old": old,
-        "new": new,
-        "change": row.change,
-        "detail": upgrade.detail(row),
-        "fails": row.fails,
-        "accepted": row.accepted,
-        "verdict": row.comparison.verdict if row.comparison else None,
-        **dataclasses.asdict(row.comparison.measures if row.comparison else Measures()),
-        "notes": row.notes,
-    }
+from tfmatrix.store.documents import CellRecord
 
 
 def render(upgrade: Upgrade) -> str:
-    packages = [
-        {"between": found.title, "name": name, "old": old, "new": new}
-        for found in upgrade.packages()
-        for name, (old, new) in found.versions.items()
-    ]
+    packages = []
+    for difference in upgrade.packages():
+        for package in difference.packages:
+            packages.append({"between": difference.title, "name": package.name, "old": package.old, "new": package.new})
+
     return dumps(
         {
             "summary": upgrade.answer(),
             "fails": upgrade.changes.fails,
             "rows": [_row(upgrade, row) for row in upgrade.rows],
-            "unpaired": [{"side": side, "label": label} for side, label in upgrade.unpaired()],
+            "unpaired": [{"side": cell.side, "label": cell.label} for cell in upgrade.unpaired()],
             "packages": packages,
             "notes": upgrade.notes(),
         }
     )
+
+
+def _row(upgrade: Upgrade, row: Change) -> dict[str, Any]:
+    verdict = None
+    measures = Measures()
+    if row.comparison:
+        verdict = row.comparison.verdict
+        measures = row.comparison.measures
+
+    return {
+        "case": row.case,
+        "mode": row.mode,
+        "old": _cell(upgrade.changes.old, row.old.cell),
+        "new": _cell(upgrade.changes.new, row.new.cell),
+        "change": row.change,
+        "detail": upgrade.detail(row),
+        "fails": row.fails,
+        "accepted": row.accepted,
+        "verdict": verdict,
+        **dataclasses.asdict(measures),
+        "notes": row.notes,
+    }
+
+
+def _cell(side: Side, cell: CellRecord | None) -> dict[str, Any] | None:
+    if cell is None:
+        return None
+    return cell_json(cell, side.label(cell))

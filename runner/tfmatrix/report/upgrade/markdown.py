@@ -1,28 +1,44 @@
 """A comparison in GitHub's Markdown, as for a pull request."""
 
-from tfmatrix.report.markdown import table, text
+from tfmatrix.judge.changes import Change
+from tfmatrix.report.markdown import bullets, document, table, text
 from tfmatrix.report.upgrade.model import Upgrade
+from tfmatrix.report.upgrade.packages import Difference
 
 
 def render(upgrade: Upgrade) -> str:
-    sections = {
-        title: "\n".join(f"- **{text(p.heading)}.** {text(p.text)}" for p in found)
-        for title, found in upgrade.sections().items()
-    }
-    rows = (
-        [text(case), text(cells), *(f"**{word}**" if word.isupper() else word for word in words)]
-        for case, cells, words in upgrade.lines()
-    )
-    grid = table(["case", "cells", *map(text, upgrade.modes)], rows)
+    sections = {}
+    for title, paragraphs in upgrade.sections().items():
+        sections[title] = bullets(paragraphs)
+
     legend = "\n".join(f"- **{word}**: {text(meaning)}" for word, meaning in upgrade.legend())
-    sections["Every row"] = f"{grid}\n\n{legend}\n\n{text(upgrade.tally())}"
-    sections["Packages that differ"] = "\n\n".join(
-        table(
-            [text(packages.title), "old", "new"],
-            ([text(name), text(old or "none"), text(new or "none")] for name, (old, new) in packages.versions.items()),
-        )
-        for packages in upgrade.packages()
-    )
+    sections["Every row"] = "\n\n".join([_grid(upgrade), legend, text(upgrade.tally())])
+    sections["Packages that differ"] = "\n\n".join(map(_packages, upgrade.packages()))
     sections["Notes"] = "\n".join(f"- {text(note)}" for note in upgrade.notes())
-    blocks = [f"## {title}\n\n{body}" for title, body in sections.items() if body]
-    return "\n\n".join([f"**{text(upgrade.answer())}**", *blocks]) + "\n"
+
+    return document([f"**{text(upgrade.answer())}**"], sections)
+
+
+def _grid(upgrade: Upgrade) -> str:
+    rows = []
+    for line in upgrade.lines():
+        entries = [text(line.case), text(line.cells)]
+        for mode in upgrade.modes:
+            entries.append(_change(upgrade, line.rows.get(mode)))
+        rows.append(entries)
+    return table(["case", "cells", *map(text, upgrade.modes)], rows)
+
+
+def _change(upgrade: Upgrade, row: Change | None) -> str:
+    if row is None:
+        return ""
+    if row.fails:
+        return f"**{upgrade.word(row)}**"
+    return upgrade.word(row)
+
+
+def _packages(difference: Difference) -> str:
+    rows = []
+    for package in difference.packages:
+        rows.append([text(package.name), text(package.old or "none"), text(package.new or "none")])
+    return table([text(difference.title), "old", "new"], rows)

@@ -1,44 +1,99 @@
 """A comparison for a terminal."""
 
-from tabulate import tabulate
+from collections.abc import Sequence
 
-from tfmatrix.report.model import printable
-from tfmatrix.report.table import paragraphs, wrapped
-from tfmatrix.report.upgrade.model import Packages, Upgrade
+from tfmatrix.report import layout
+from tfmatrix.report.formats import DEFAULT_WIDTH
+from tfmatrix.report.layout import COLUMN_GAP, INDENT, wrapped
+from tfmatrix.report.upgrade import row_words
+from tfmatrix.report.upgrade.grid import Line
+from tfmatrix.report.upgrade.model import Upgrade
+from tfmatrix.report.upgrade.packages import Difference, Package
 
-_LABEL_WIDTH, _MODE_WIDTH = 24, 11
-
-
-def _grid(upgrade: Upgrade, columns: range, width: int) -> str:
-    heads = [printable(upgrade.modes[column]).replace("graph-no-", "no-") for column in columns]
-    room = width - sum(max(len(head), 9) + 2 for head in heads) - 2
-    one_pair, body, last = len(upgrade.changes.pairs) == 1, [], None
-    for case, cells, words in upgrade.lines():
-        if shown := [words[column] for column in columns if any(words[column] for column in columns)]:
-            body += [[wrapped(case, room)]] if not one_pair and case != last else []
-            body.append([wrapped(case, room) if one_pair else wrapped(cells, room, "  ", "    "), *shown])
-            last = case
-    top = ["case" if one_pair else "case and cells", *heads]
-    lines = tabulate([top, *body], tablefmt="plain", disable_numparse=True, preserve_whitespace=True).split("\n")
-    return "\n".join([lines[0], "-" * max(map(len, lines)), *lines[1:]])
+_LONGEST_WORD = len("(changed)")
+_MODE_WIDTH = _LONGEST_WORD + COLUMN_GAP
+_ROOM_BEFORE_MODES = 24
+# A package with a longer name does not push the versions of the others to the right.
+_LONGEST_ALIGNED_NAME = 30
 
 
-def _packages(packages: Packages, width: int) -> str:
-    longest = min(max(map(len, packages.versions)), 30)
-    lines = [wrapped(f"Packages that differ, {packages.title}", width)]
-    for name, (old, new) in packages.versions.items():
-        change = f"{old} to {new}" if old and new else f"{new} is new" if new else f"{old} is gone"
-        lines.append(wrapped(f"{name.ljust(longest)}  {change}", width, "  ", "    "))
+def render(upgrade: Upgrade, width: int = DEFAULT_WIDTH) -> str:
+    blocks = [wrapped(upgrade.answer(), width)]
+
+    for title, paragraphs in upgrade.sections().items():
+        body = "\n\n".join(layout.paragraph(paragraph, width) for paragraph in paragraphs)
+        blocks.append("\n".join([title, layout.rule_for([title]), body]))
+
+    for modes in layout.side_by_side(upgrade.modes, room=width - _ROOM_BEFORE_MODES, mode_width=_MODE_WIDTH):
+        blocks.append(_grid(upgrade, modes, width))
+    blocks.append(layout.legend(upgrade.legend(), width, indent=_MODE_WIDTH))
+
+    for difference in upgrade.packages():
+        blocks.append(_packages(difference, width))
+
+    notes = [f"Note: {note}" for note in upgrade.notes()]
+    blocks.append(layout.entries(notes, width))
+    blocks.append(wrapped(upgrade.tally(), width))
+    return layout.document(blocks)
+
+
+def _grid(upgrade: Upgrade, modes: Sequence[str], width: int) -> str:
+    heads = [layout.short_mode(mode) for mode in modes]
+    label_width = width - len(INDENT)
+    for head in heads:
+        label_width -= max(len(head), _LONGEST_WORD) + COLUMN_GAP
+
+    lines = [line for line in upgrade.lines() if line.rows.keys() & modes]
+    if len(upgrade.changes.pairs) == 1:
+        rows = [["case", *heads]]
+        for line in lines:
+            rows.append([wrapped(line.case, label_width), *_words(line, modes)])
+    else:
+        rows = [["case and cells", *heads]]
+        rows += _rows_under_cases(lines, modes, label_width)
+
+    aligned = layout.aligned(rows)
+    top, *body = aligned
+    return "\n".join([top, layout.rule_for(aligned), *body])
+
+
+def _rows_under_cases(lines: list[Line], modes: Sequence[str], label_width: int) -> list[list[str]]:
+    """Gives each case a row of its own, and indents its pairs of cells below it."""
+    rows = []
+    last_case = None
+    for line in lines:
+        if line.case != last_case:
+            rows.append([wrapped(line.case, label_width)])
+            last_case = line.case
+        label = wrapped(line.cells, label_width, first=INDENT, rest=2 * INDENT)
+        rows.append([label, *_words(line, modes)])
+    return rows
+
+
+def _words(line: Line, modes: Sequence[str]) -> list[str]:
+    words = []
+    for mode in modes:
+        if mode in line.rows:
+            words.append(row_words.word(line.rows[mode]))
+        else:
+            words.append("")
+    return words
+
+
+def _packages(difference: Difference, width: int) -> str:
+    longest_name = max(len(package.name) for package in difference.packages)
+    name_width = min(longest_name, _LONGEST_ALIGNED_NAME)
+
+    lines = [wrapped(f"Packages that differ, {difference.title}", width)]
+    for package in difference.packages:
+        text = f"{package.name.ljust(name_width)}  {_versions(package)}"
+        lines.append(wrapped(text, width, first=INDENT, rest=2 * INDENT))
     return "\n".join(lines)
 
 
-def render(upgrade: Upgrade, width: int = 80) -> str:
-    count, per_grid = len(upgrade.modes), max(1, (width - _LABEL_WIDTH) // _MODE_WIDTH)
-    blocks = [wrapped(upgrade.answer(), width)]
-    for title, found in upgrade.sections().items():
-        blocks += [f"{title}\n{'-' * len(title)}\n" + "\n\n".join(paragraphs(found, width))]
-    blocks += [_grid(upgrade, range(first, min(first + per_grid, count)), width) for first in range(0, count, per_grid)]
-    blocks.append("\n".join(wrapped(text, width, word.ljust(11), " " * 11) for word, text in upgrade.legend()))
-    blocks += [_packages(packages, width) for packages in upgrade.packages()]
-    blocks.append("\n".join(wrapped(f"Note: {note}", width, "", "  ") for note in upgrade.notes()))
-    return "\n\n".join(filter(None, [*blocks, wrapped(upgrade.tally(), width)])) + "\n"
+def _versions(package: Package) -> str:
+    if package.old and package.new:
+        return f"{package.old} to {package.new}"
+    if package.new:
+        return f"{package.new} is new"
+    return f"{package.old} is gone"

@@ -1,0 +1,62 @@
+"""A whole run in a few lines: how many rows failed, and where they ran."""
+
+import collections
+from collections.abc import Sequence
+
+from tfmatrix.judge.rows import Row
+from tfmatrix.judge.verdicts import AGREEING
+from tfmatrix.plan import axes
+from tfmatrix.report.phrases import counted, distinct, ratio_range
+from tfmatrix.store.documents import CellRecord
+
+
+def of_rows(rows: Sequence[Row], *, interrupted: bool) -> str:
+    """Counts the failures, and says how small a fault the other rows could have seen."""
+    parts = []
+    if interrupted:
+        parts.append("Interrupted.")
+
+    accepted = [row for row in rows if row.comparison.accepted]
+    if accepted:
+        parts.append(f"{_failures(rows)}; {len(accepted)} accepted.")
+    else:
+        parts.append(f"{_failures(rows)}.")
+
+    visible = _smallest_visible_faults(rows)
+    if visible:
+        parts.append(f"The smallest fault that a passing row could have seen: {ratio_range(visible)}.")
+    return " ".join(parts)
+
+
+def machines(cells: Sequence[CellRecord]) -> list[str]:
+    """Describes where the cells ran, once for each kind of place."""
+    found = []
+    for cell in cells:
+        if not cell.machine:
+            continue
+        platform = cell.axes[axes.PLATFORM.name]
+        text = f"{platform}, {cell.machine.get('cpu')}, {cell.machine.get('cores')} cores, {cell.backend}"
+        if cell.emulated:
+            text += ", emulated"
+        found.append(text)
+    return distinct(found)
+
+
+def _failures(rows: Sequence[Row]) -> str:
+    judged = [row for row in rows if row.verdict != "unsupported"]
+    total = counted(len(judged), "row")
+
+    failing = collections.Counter(row.verdict for row in rows if row.fails)
+    if not failing:
+        return f"No failure in {total}"
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in failing.most_common())
+    return f"{failing.total()} of {total} failed ({counts})"
+
+
+def _smallest_visible_faults(rows: Sequence[Row]) -> list[float]:
+    found = []
+    for row in rows:
+        visible = row.comparison.measures.smallest_visible_fault
+        if visible and row.verdict in AGREEING and row.against != "repeat":
+            found.append(visible)
+    return found

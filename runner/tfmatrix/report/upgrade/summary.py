@@ -1,0 +1,82 @@
+"""A whole comparison in a sentence or two: whether the upgrade is safe, and how many rows say so."""
+
+import collections
+from collections.abc import Sequence
+
+from tfmatrix.judge.changes import GATING, MEANINGS, Change, Changes
+from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
+from tfmatrix.report.upgrade.notes import unpaired
+
+_VERBS = {"broke": "broke", "changed": "changed", "unknown": "could not be compared"}
+_MOST_CASES_LISTED = 3
+
+
+def answer(changes: Changes, old_name: str, new_name: str) -> str:
+    """Says whether the upgrade is safe and why, in one sentence that can stand alone."""
+    rows = changes.rows
+    clauses = _what_fails(rows)
+    if not clauses:
+        clauses = _nothing_fails(rows)
+
+    fixed = [row for row in rows if row.change == "fixed"]
+    if fixed:
+        clauses.append(f"{_cases(fixed)} got fixed")
+
+    still_failing = distinct(row.case for row in rows if row.change == "same" and row.new.failures)
+    if still_failing:
+        verb = "fails" if len(still_failing) == 1 else "fail"
+        clauses.append(f"{listed(still_failing, most=_MOST_CASES_LISTED)} still {verb} as before")
+
+    lone_cells = unpaired(changes)
+    if lone_cells:
+        clauses.append(f"{counted(len(lone_cells), 'cell')} had no partner and went uncompared")
+
+    return f"Going from {old_name} to {new_name} {_safety(rows)}: {'; '.join(clauses)}."
+
+
+def tally(rows: Sequence[Change]) -> str:
+    """Counts the rows of each kind, and says how small a change the `same` rows could have seen."""
+    counts = collections.Counter(row.change for row in rows)
+    kinds = ", ".join(f"{counts[change]} {change}" for change in MEANINGS if counts[change])
+    text = f"{counted(len(rows), 'row')}: {kinds}."
+
+    visible = []
+    for row in rows:
+        if row.change == "same" and row.comparison and row.comparison.measures.smallest_visible_fault:
+            visible.append(row.comparison.measures.smallest_visible_fault)
+    if visible:
+        text += f" The smallest change that a `same` row could have seen: {ratio_range(visible)}."
+    return text
+
+
+def _safety(rows: Sequence[Change]) -> str:
+    failing = {row.change for row in rows if row.fails}
+    if not failing:
+        return "looks safe"
+    if failing == {"unknown"}:
+        return "is undecided"
+    return "is not safe"
+
+
+def _what_fails(rows: Sequence[Change]) -> list[str]:
+    clauses = []
+    for change in GATING:
+        failing = [row for row in rows if row.change == change and row.fails]
+        if failing:
+            clauses.append(f"{_cases(failing)} {_VERBS[change]}")
+    return clauses
+
+
+def _nothing_fails(rows: Sequence[Change]) -> list[str]:
+    total = counted(len(rows), "row")
+    accepted = [row for row in rows if row.accepted]
+    if accepted:
+        return [
+            f"[[accept]] covers {counted(len(accepted), 'difference')}",
+            f"nothing else broke or changed in {total}",
+        ]
+    return [f"nothing broke or changed in {total}"]
+
+
+def _cases(rows: Sequence[Change]) -> str:
+    return listed(distinct(row.case for row in rows), most=_MOST_CASES_LISTED)
