@@ -4,18 +4,22 @@ import hashlib
 import json
 from pathlib import Path
 
+_BLOCK_BYTES = 1 << 20
+
 
 def of_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
 def of_data(*data: object) -> str:
-    return of_bytes(json.dumps(data, sort_keys=True).encode())
+    """Names any values that JSON can hold. The order of a dict's keys does not matter."""
+    text = json.dumps(data, sort_keys=True)
+    return of_bytes(text.encode())
 
 
 def of_file(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(_BLOCK_BYTES):
             digest.update(block)
     return digest.hexdigest()

@@ -7,12 +7,13 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+# The start of the name of a file that is still being written.
 PARTIAL = ".partial-"
 
 
 @contextlib.contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A path to make a file at, which becomes `target` if the block succeeds."""
+    """Yields a path to make a file at. The file becomes `target` if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
     try:
@@ -23,29 +24,40 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def write(target: Path, data: bytes | str) -> None:
+    """Writes a file whole or not at all."""
+    if isinstance(data, str):
+        data = data.encode()
     with replacing(target) as partial:
-        partial.write_bytes(data.encode() if isinstance(data, str) else data)
+        partial.write_bytes(data)
 
 
 @contextlib.contextmanager
 def locked(path: Path, shared: bool = False, wait: bool = True) -> Iterator[None]:
-    """Raises BlockingIOError if the lock is taken and `wait` is false."""
+    """Holds a lock for the length of the block. It raises BlockingIOError if the lock is taken and `wait` is false."""
+    operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not wait:
+        operation |= fcntl.LOCK_NB
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(file, operation)
         yield
 
 
 def tree_size(folder: Path | str) -> int:
+    """Adds up the bytes of the files in a folder, without following links. A folder that is gone has none."""
     total = 0
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            total += tree_size(entry.path) if is_folder else entry.stat(follow_symlinks=False).st_size
+            if entry.is_dir(follow_symlinks=False):
+                total += tree_size(entry.path)
+            else:
+                total += entry.stat(follow_symlinks=False).st_size
     return total
 
 
 def size_words(size: float) -> str:
+    """Gives a count of bytes in a unit that suits it."""
     for unit in ("bytes", "kB", "MB"):
         if size < 1000:
             return f"{size:.0f} {unit}"
