@@ -6,6 +6,8 @@ import numpy as np
 from tfmatrix import digests
 from tfmatrix.judge.rows import figures_of, judge
 from tfmatrix.plan.cells import Cell, Environment, Settings
+from tfmatrix.plan.kinds import CASE
+from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Fixture, Manifest, StoredArray
 from tfmatrix.store.figures import keep_figures
@@ -17,6 +19,7 @@ from tfmatrix.worker.shared import scheme
 SOURCE = "import tensorflow as tf\n\n\ndef step(x):\n    return {'y': 2 * x}\n"
 NOT_RUN = Evidence(status="not-run", detail="the host did not answer")
 UNSUPPORTED = Evidence(status="unsupported", detail="no wheel")
+NUDGE = 1024
 
 
 def right(x):
@@ -32,12 +35,10 @@ def rounded(x):
 
 
 def amplified(x):
-    """An error of about 5e-4 that depends on the input's last bits, in an output that is sensitive to them."""
-    seed = int(x.view(np.uint32).sum())
-    return {
-        **right(x),
-        "z": np.sin(100 * x) + np.random.RandomState(seed % 2**32).normal(0, 5e-4, x.shape).astype(x.dtype),
-    }
+    """Adds an error of about 5e-4 that depends on the input's last bits, to an output that is sensitive to them."""
+    seed = int(x.view(np.uint32).sum()) % 2**32
+    noise = np.random.RandomState(seed).normal(0, 5e-4, x.shape).astype(x.dtype)
+    return {**right(x), "z": np.sin(100 * x) + noise}
 
 
 def error(exception="ValueError", detail="bad shape", **more):
@@ -45,15 +46,27 @@ def error(exception="ValueError", detail="bad shape", **more):
 
 
 def cell(tensorflow, name="", host="local", installed=None, **settings):
-    planned = Cell(Environment(tensorflow, tensorflow, "default", "3.11", "linux/amd64"), Settings(**settings), host)
-    packages = {"tensorflow-cpu": tensorflow, "six": "1.17.0", **(installed or {})}
-    recorded = {"machine": {"cpu": "a CPU", "python": "3.11.7"}, "in_effect": {"tensorflow": tensorflow}}
-    return CellRecord(id=planned.id, axes=planned.axes, name=name, packages=packages, backend="venv", **recorded)
+    environment = Environment(
+        tensorflow=tensorflow, version=tensorflow, keras="default", python="3.11", platform="linux/amd64"
+    )
+    planned = Cell(environment, Settings(**settings), host)
+
+    packages = {"tensorflow-cpu": tensorflow, "six": "1.17.0"}
+    packages.update(installed or {})
+    return CellRecord(
+        id=planned.id,
+        axes=planned.axes,
+        name=name,
+        packages=packages,
+        backend="venv",
+        machine={"cpu": "a CPU", "python": "3.11.7"},
+        in_effect={"tensorflow": tensorflow},
+    )
 
 
 @dataclasses.dataclass
 class Run:
-    """Add arms, and then write. Each mode's value is a function of the input `x`, or evidence of a failure."""
+    """Collects arms with `add`, and then writes them as results with `write`."""
 
     folder: object
     seed: int = 0
@@ -62,53 +75,95 @@ class Run:
     files: dict = dataclasses.field(default_factory=dict)
 
     def __post_init__(self):
-        self.store, self.cells, self.modes, self.arms = ContentStore(self.folder.with_suffix(".shelf")), {}, {}, []
-        self.x = np.random.RandomState(self.seed).standard_normal(self.size).astype(np.float32)
-        stored = StoredArray(dtype="float32", shape=[self.size], blob=self.store.put_blob(self.x.tobytes()))
-        self.fixture = Fixture(scheme=scheme.SCHEME, inputs={"x": stored}, variables={}, nudge=1024, movable=True)
+        self.store = ContentStore(self.folder.with_suffix(".store"))
+        self.cells = {}  # by id
+        self.modes = {}  # by case
+        self.arms = []
         self._recorded = {}
 
+        self.x = np.random.RandomState(self.seed).standard_normal(self.size).astype(np.float32)
+        stored = StoredArray(dtype="float32", shape=[self.size], blob=self.store.put_blob(self.x.tobytes()))
+        self.fixture = Fixture(scheme=scheme.SCHEME, inputs={"x": stored}, variables={}, nudge=NUDGE, movable=True)
+
     def evidence(self, function):
+        """Gives the evidence of an arm whose step is this function of `x`."""
         if function not in self._recorded:
-            recorder = Recorder(lambda data, digest="": self.store.put_blob(bytes(data), digest))
-            for number in (0, 0, *scheme.NUDGES):
-                recorder.add(function(scheme.nudge(self.x, number, 1024)))
-            self._recorded[function] = Evidence(
-                status="ok", start=self.fixture.start, code=digests.of_data(self.source), **recorder.finish()
-            )
+            self._recorded[function] = self._record(function)
         return self._recorded[function]
 
     def add(self, case, cell, **modes):
+        """Adds an arm for each mode. A mode's value is a function of the input `x`, or ready evidence."""
         self.cells[cell.id] = cell
         for mode, outcome in modes.items():
-            self.modes.setdefault(case, {}).update({} if mode == "reference" else {mode: None})
-            evidence = self.store.put(self.evidence(outcome) if callable(outcome) else outcome)
-            self.arms.append(
-                Arm(case=case, cell=cell.id, mode=mode, evidence=evidence, fixture=self.store.put(self.fixture))
+            modes_of_case = self.modes.setdefault(case, [])
+            if mode != REFERENCE and mode not in modes_of_case:
+                modes_of_case.append(mode)
+
+            evidence = self.evidence(outcome) if callable(outcome) else outcome
+            arm = Arm(
+                case=case,
+                cell=cell.id,
+                mode=mode,
+                evidence=self.store.put(evidence),
+                fixture=self.store.put(self.fixture),
             )
+            self.arms.append(arm)
         return self
 
     def write(self, **more):
-        contents = {"case.py": self.source.encode(), **self.files}
-        files = {place: self.store.put_blob(data) for place, data in contents.items()}
-        cases = [
-            CaseRecord(name=name, kind="case", entry="case.py", files=files, import_path=["."], modes=list(modes))
-            for name, modes in self.modes.items()
-        ]
-        about = {"tfmatrix": "0.1.0", "created": "2026-01-01T00:00:00+00:00", "baseline": next(iter(self.cells))}
-        manifest = Manifest(**about, cells=list(self.cells.values()), cases=cases, arms=self.arms, **more)
+        """Writes the results, with the first cell as the baseline. `more` has further fields of the manifest."""
+        cells = list(self.cells.values())
+        manifest = Manifest(
+            tfmatrix="0.1.0",
+            created="2026-01-01T00:00:00+00:00",
+            baseline=cells[0].id,
+            cells=cells,
+            cases=self._cases(),
+            arms=self.arms,
+            **more,
+        )
+
         figures = figures_of(judge(Results(manifest, self.store)))
         keep_figures(self.store, figures)
         publish(manifest, self.store, figures, self.folder, "")
         return self.folder
 
+    def _record(self, function):
+        recorder = Recorder(self._keep)
+        # The fixture itself, which is number 0, runs twice.
+        for number in (0, 0, *scheme.NUDGES):
+            recorder.add(function(scheme.nudge(self.x, number, NUDGE)))
+        return Evidence(status="ok", start=self.fixture.start, code=digests.of_data(self.source), **recorder.finish())
+
+    def _keep(self, data, digest=""):
+        return self.store.put_blob(bytes(data), digest)
+
+    def _cases(self):
+        contents = {"case.py": self.source.encode(), **self.files}
+        files = {path: self.store.put_blob(data) for path, data in contents.items()}
+
+        cases = []
+        for name, modes in self.modes.items():
+            case = CaseRecord(name=name, kind=CASE.name, entry="case.py", files=files, import_path=["."], modes=modes)
+            cases.append(case)
+        return cases
+
 
 def many_cells(folder, count=200):
-    """One case in three modes. Every seventh cell has a fault, and a few raise or did not run."""
+    """Makes a run of one case in three modes. Every seventh cell has a fault, and a few raise or did not run."""
+    xla_failures = {11: error(), 12: NOT_RUN, 13: UNSUPPORTED}
+
     run = Run(folder)
     for number in range(count):
-        place = cell(f"2.{12 + number // 20}.0", onednn=bool(number % 2), threads=1 + number % 20 // 2)
-        graph = wrong if number % 7 == 3 else amplified if number % 5 == 1 else rounded
-        xla = {11: error(), 12: NOT_RUN, 13: UNSUPPORTED}.get(number % 50, rounded)
-        run.add("wide", place, eager=right, graph=graph, xla=xla)
+        # Each version has 20 cells: 1 to 10 threads, with oneDNN off and on.
+        version, within_version = divmod(number, 20)
+        place = cell(f"2.{12 + version}.0", onednn=number % 2 == 1, threads=1 + within_version // 2)
+
+        if number % 7 == 3:
+            graph = wrong
+        elif number % 5 == 1:
+            graph = amplified
+        else:
+            graph = rounded
+        run.add("wide", place, eager=right, graph=graph, xla=xla_failures.get(number % 50, rounded))
     return run

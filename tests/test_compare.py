@@ -1,3 +1,5 @@
+"""`compare`: what became of each case between two sides."""
+
 import json
 import shutil
 
@@ -5,24 +7,29 @@ import pytest
 from known_run import known  # noqa: F401
 from made_up import NOT_RUN, SOURCE, UNSUPPORTED, Run, amplified, cell, error, right, rounded, wrong
 from tfmatrix.cli.main import run as tfmatrix
+from tfmatrix.judge.rule import RULE_VERSION
 from tfmatrix.store.documents import Accept, Evidence
 
-OLD, NEW = cell("2.15.1", installed={"wrapt": "1.14"}), cell("2.22.0", installed={"optree": "0.20"})
+OLD = cell("2.15.1", installed={"wrapt": "1.14"})
+NEW = cell("2.22.0", installed={"optree": "0.20"})
 SIDES = ("--old", "tensorflow=2.15.1", "--new", "tensorflow=2.22.0")
 CRASH = Evidence(status="crash", detail="died of SIGFPE")
 
 
 @pytest.fixture
 def compare(capsys):
-    """Checks the exit code, and returns the JSON, the text of another format, or the error."""
+    """Gives a function that checks the exit code, and returns the JSON, the text of another format, or the error."""
 
     def call(*words, status, form="json"):
         assert tfmatrix(["compare", *map(str, words), "--format", form]) == status
         out, errors = capsys.readouterr()
         if status == 2:
-            assert not out and errors.count("\n") == 1
+            assert not out
+            assert errors.count("\n") == 1
             return errors
-        return json.loads(out) if form == "json" else out
+        if form == "json":
+            return json.loads(out)
+        return out
 
     return call
 
@@ -31,9 +38,16 @@ def changes(answer):
     return {(row["case"], row["mode"]): row["change"] for row in answer["rows"]}
 
 
+def paired_values(answer, axis):
+    """Lists the old and the new value of an axis in each row."""
+    return [(row["old"][axis], row["new"][axis]) for row in answer["rows"]]
+
+
 def upgrade(tmp_path, old, new, **more):
-    """One case, whose eager arm is right on both sides, and whose graph arm is as given."""
-    run = Run(tmp_path / "results").add("a", OLD, eager=right, graph=old).add("a", NEW, eager=right, graph=new)
+    """Writes the results of one case, whose eager arm is right on both sides, and whose graph arm is as given."""
+    run = Run(tmp_path / "results")
+    run.add("a", OLD, eager=right, graph=old)
+    run.add("a", NEW, eager=right, graph=new)
     return run.write(**more)
 
 
@@ -47,9 +61,14 @@ def test_the_known_changes_from_2_15_to_2_22(known, compare):  # noqa: F811
     assert found == {
         ("argmin_relu", "eager"): "same",
         ("argmin_relu", "graph"): "fixed",
-        **{("keras_hard_sigmoid", mode): "changed" for mode in ("eager", "graph")},
-        **{("sparse_adagrad", mode): "broke" for mode in ("eager", "graph")},
-        **{(case, mode): "same" for case in ("mlp_step", "leaky_slope_above_one") for mode in ("eager", "graph")},
+        ("keras_hard_sigmoid", "eager"): "changed",
+        ("keras_hard_sigmoid", "graph"): "changed",
+        ("sparse_adagrad", "eager"): "broke",
+        ("sparse_adagrad", "graph"): "broke",
+        ("mlp_step", "eager"): "same",
+        ("mlp_step", "graph"): "same",
+        ("leaky_slope_above_one", "eager"): "same",
+        ("leaky_slope_above_one", "graph"): "same",
     }
 
 
@@ -77,27 +96,43 @@ def test_the_known_changes_from_2_15_to_2_22(known, compare):  # noqa: F811
 def test_each_kind_of_change(tmp_path, compare, old, new, change, status):
     answer = compare(upgrade(tmp_path, old, new), *SIDES, status=status)
     assert changes(answer) == {("a", "eager"): "same", ("a", "graph"): change}
+
     row = answer["rows"][1]
-    assert (row["old"]["tensorflow"], row["new"]["tensorflow"]) == ("2.15.1", "2.22.0") and row["detail"]
+    assert row["old"]["tensorflow"] == "2.15.1"
+    assert row["new"]["tensorflow"] == "2.22.0"
+    assert row["detail"]
+
+
+def test_json_states_the_version_of_the_rule(tmp_path, compare):
+    answer = compare(upgrade(tmp_path, right, right), *SIDES, status=0)
+    assert answer["rule"] == RULE_VERSION
 
 
 def test_what_exists_on_neither_side_is_no_row(tmp_path, compare):
-    assert changes(compare(upgrade(tmp_path, UNSUPPORTED, UNSUPPORTED), *SIDES, status=0)) == {("a", "eager"): "same"}
+    answer = compare(upgrade(tmp_path, UNSUPPORTED, UNSUPPORTED), *SIDES, status=0)
+    assert changes(answer) == {("a", "eager"): "same"}
 
 
 def test_the_answer_leads_and_the_rest_fits_a_terminal(tmp_path, compare):
-    run, modes = Run(tmp_path / "results"), ("graph", "graph-no-grappler", "xla", "session")
+    run = Run(tmp_path / "results")
+    modes = ("graph", "graph-no-grappler", "xla", "session")
     for onednn in (True, False):
-        old, new = (cell(c.axes["tensorflow"], installed=c.packages, onednn=onednn, threads=2) for c in (OLD, NEW))
+        old = cell("2.15.1", installed=OLD.packages, onednn=onednn, threads=2)
+        new = cell("2.22.0", installed=NEW.packages, onednn=onednn, threads=2)
         for case, outcome in {"a_long_name_" * 8: wrong, "noisy": amplified}.items():
             run.add(case, old, eager=right, **dict.fromkeys(modes, right))
             run.add(case, new, eager=right, **dict.fromkeys(modes, outcome))
+
     text = compare(run.write(), *SIDES, status=1, form="table")
     assert max(map(len, text.splitlines())) <= 80
     assert text.startswith("Going from tensorflow=2.15.1 to tensorflow=2.22.0 is not safe:")
     order = [text.index(words) for words in ("What broke", "4.8%", "Amplified round-off", "Packages that differ")]
     assert order == sorted(order)
-    assert "2.15.1 to 2.22.0\n" in text and "1.14 is gone" in text and "0.20 is new" in text and "six" not in text
+
+    assert "2.15.1 to 2.22.0\n" in text
+    assert "1.14 is gone" in text
+    assert "0.20 is new" in text
+    assert "six" not in text
     assert "| optree | none | 0.20 |" in compare(run.folder, *SIDES, status=1, form="markdown")
 
 
@@ -118,54 +153,75 @@ def test_the_answer_leads_and_the_rest_fits_a_terminal(tmp_path, compare):
 def test_accept_covers_only_what_it_names(tmp_path, compare, old, new, accept, status):
     results = upgrade(tmp_path, old, new, accept=[Accept(case="a", reason="we know", **accept)])
     row = compare(results, *SIDES, status=status)["rows"][1]
-    assert row["change"] != "same" and row["accepted"] == (not status) == ("Accepted: we know" in row["detail"])
+
+    is_accepted = status == 0
+    assert row["change"] != "same"
+    assert row["accepted"] == is_accepted
+    assert ("Accepted: we know" in row["detail"]) == is_accepted
 
 
 def test_an_accept_that_is_no_longer_needed_is_pointed_out(tmp_path, compare):
     entries = [Accept(case="a", mode="graph", reason="old fault"), Accept(case="a", mode="eager", reason="never")]
-    notes = compare(upgrade(tmp_path, wrong, right, accept=entries), *SIDES, status=0)["notes"]
-    assert len(notes) == 2 and "old fault" in notes[0] and "on the new side" in notes[0] and "nothing" in notes[1]
+    answer = compare(upgrade(tmp_path, wrong, right, accept=entries), *SIDES, status=0)
+
+    about_old_fault, about_never = answer["notes"]
+    assert "old fault" in about_old_fault
+    assert "on the new side" in about_old_fault
+    assert "nothing" in about_never
 
 
 def test_cells_pair_by_their_other_axes_and_a_lone_one_is_named(tmp_path, compare):
-    run = Run(tmp_path / "results").add("a", cell("2.15.1", onednn=True, threads=1), eager=right)
+    run = Run(tmp_path / "results")
+    run.add("a", cell("2.15.1", onednn=True, threads=1), eager=right)
     for version in ("2.15.1", "2.22.0"):
-        run.add("a", cell(version, onednn=True), eager=right).add("a", cell(version, onednn=False), eager=wrong)
+        run.add("a", cell(version, onednn=True), eager=right)
+        run.add("a", cell(version, onednn=False), eager=wrong)
+
     answer = compare(run.write(), *SIDES, status=0)
-    assert [(row["old"]["onednn"], row["new"]["onednn"]) for row in answer["rows"]] == [(True, True), (False, False)]
+    assert paired_values(answer, "onednn") == [(True, True), (False, False)]
     assert answer["unpaired"] == [{"side": "old", "label": "2.15.1, oneDNN on, 1 thread"}]
     assert "1 cell had no partner" in answer["summary"]
+
     by_setting = compare(run.folder, "--old", "onednn=false", "--new", "onednn=true", status=1)
-    assert [(row["new"]["tensorflow"], row["change"]) for row in by_setting["rows"]] == [
-        ("2.15.1", "changed"),
-        ("2.22.0", "changed"),
-    ]
+    found = [(row["new"]["tensorflow"], row["change"]) for row in by_setting["rows"]]
+    assert found == [("2.15.1", "changed"), ("2.22.0", "changed")]
 
 
 def test_named_cells_pair_whatever_their_axes(tmp_path, compare):
-    run = Run(tmp_path / "results").add("a", cell("2.15.1", name="prod"), eager=right)
+    run = Run(tmp_path / "results")
+    run.add("a", cell("2.15.1", name="prod"), eager=right)
     run.add("a", cell("2.22.0", name="next", host="mini", threads=1), eager=rounded)
-    assert changes(compare(run.write(), "--old", "name=prod", "--new", "name=next", status=0)) == {
-        ("a", "eager"): "same"
-    }
+
+    answer = compare(run.write(), "--old", "name=prod", "--new", "name=next", status=0)
+    assert changes(answer) == {("a", "eager"): "same"}
 
 
 def test_a_ported_case_is_compared_from_the_old_fixture_even_in_a_zip(tmp_path, compare):
-    old = shutil.make_archive(tmp_path / "old", "zip", Run(tmp_path / "old").add("a", OLD, eager=right).write())
-    new = Run(tmp_path / "new", source=f"{SOURCE}# ported\n").add("a", NEW, eager=rounded).write()
-    (row,) = compare(old, new, status=0)["rows"]
-    assert row["change"] == "same" and "different code" in row["notes"][0]
-    (row,) = compare(old, Run(tmp_path / "other", seed=1).add("a", NEW, eager=right).write(), status=1)["rows"]
-    assert row["change"] == "unknown" and "--fixtures" in row["detail"]
+    old_folder = Run(tmp_path / "old").add("a", OLD, eager=right).write()
+    old = shutil.make_archive(tmp_path / "old", "zip", old_folder)
+
+    ported = Run(tmp_path / "new", source=f"{SOURCE}# ported\n").add("a", NEW, eager=rounded).write()
+    (row,) = compare(old, ported, status=0)["rows"]
+    assert row["change"] == "same"
+    assert "different code" in row["notes"][0]
+
+    other_fixture = Run(tmp_path / "other", seed=1).add("a", NEW, eager=right).write()
+    (row,) = compare(old, other_fixture, status=1)["rows"]
+    assert row["change"] == "unknown"
+    assert "--fixtures" in row["detail"]
 
 
 def test_what_only_one_run_has_is_unknown_and_cannot_be_accepted(tmp_path, compare):
     old = Run(tmp_path / "old").add("a", OLD, eager=right, graph=right).add("gone", OLD, eager=right).write()
-    new = Run(tmp_path / "new").add("a", NEW, eager=right).add("a", cell("2.22.0", threads=1), eager=right)
-    rows = compare(old, new.write(accept=[Accept(case="*", reason="all")]), status=1)["rows"]
+    new_run = Run(tmp_path / "new").add("a", NEW, eager=right).add("a", cell("2.22.0", threads=1), eager=right)
+    new = new_run.write(accept=[Accept(case="*", reason="all")])
+
+    rows = compare(old, new, status=1)["rows"]
     unknown = " ".join(row["detail"] for row in rows if row["change"] == "unknown" and row["fails"])
-    assert all(words in unknown for words in ("no mode graph", "no case gone", "no such cell"))
-    narrowed = compare(old, new.folder, "--case", "a", "--mode", "eager", "--cell", "threads=default", status=0)
+    for words in ("no mode graph", "no case gone", "no such cell"):
+        assert words in unknown
+
+    narrowed = compare(old, new, "--case", "a", "--mode", "eager", "--cell", "threads=default", status=0)
     assert changes(narrowed) == {("a", "eager"): "same"}
 
 
@@ -173,14 +229,16 @@ def test_two_runs_pair_equal_cells_first(tmp_path, compare):
     shared = cell("2.21.0")
     old = Run(tmp_path / "old").add("a", OLD, eager=right).add("a", shared, eager=right).write()
     new = Run(tmp_path / "new").add("a", shared, eager=right).add("a", NEW, eager=right).write()
-    pairs = [(row["old"]["tensorflow"], row["new"]["tensorflow"]) for row in compare(old, new, status=0)["rows"]]
-    assert pairs == [("2.21.0", "2.21.0"), ("2.15.1", "2.22.0")]
+
+    answer = compare(old, new, status=0)
+    assert paired_values(answer, "tensorflow") == [("2.21.0", "2.21.0"), ("2.15.1", "2.22.0")]
 
 
 def test_bad_requests_get_one_clear_error(tmp_path, compare):
     results = upgrade(tmp_path, right, right)
     other_case = Run(tmp_path / "case").add("b", NEW, eager=right).write()
     other_cell = Run(tmp_path / "cell").add("a", cell("2.22.0", threads=1), eager=right).write()
+
     requests = {
         "name two sides": [results, *SIDES[:2]],
         "matches no cell": [results, *SIDES[:3], "tensorflow=9.9"],

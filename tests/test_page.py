@@ -7,6 +7,7 @@ import pytest
 from browser import chromium
 from made_up import Run, amplified, cell, error, many_cells, right, wrong
 from tfmatrix.cli.main import run as tfmatrix
+from tfmatrix.judge.verdicts import ORDER
 from tfmatrix.report.page import SYMBOLS
 from tfmatrix.store.documents import Drift, DriftPoint, Explanation
 
@@ -21,6 +22,7 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def show(browser, tmp_path, capsys, request):
+    """Gives a function that opens the page of some results. At the end, the page must have loaded nothing else."""
     page = tmp_path / "page.html"
 
     def open_page(results):
@@ -30,39 +32,54 @@ def show(browser, tmp_path, capsys, request):
         return browser
 
     yield open_page
-    assert browser.complaints() == [] and browser.requests() == [page.as_uri()]
-    if folder := os.environ.get("TFMATRIX_TEST_SCREENSHOTS"):
+
+    assert browser.complaints() == []
+    assert browser.requests() == [page.as_uri()]
+    folder = os.environ.get("TFMATRIX_TEST_SCREENSHOTS")
+    if folder:
         browser.screenshot(Path(folder, f"{request.node.name}.png"))
+
+
+def distance_from_top(page, look):
+    """Measures how far down in its plot the first point of this class is."""
+    return page.value(f"document.querySelector('.{look}:has(title)').getBBox().y")
 
 
 def test_a_click_opens_the_tensors_with_their_plot(show, tmp_path):
     place = cell("2.21.0")
     found = Explanation(case="a", cell=place.id, mode="graph", against="mode", summary="Remapping causes it.")
-    page = show(
-        Run(tmp_path / "r").add("a", place, eager=right, graph=wrong, xla=amplified).write(explanations=[found])
-    )
-    assert page.texts(".line button") == ["= identical", "✕ DIVERGES", "~ amplified"] and not page.texts(".opened")
+    run = Run(tmp_path / "r").add("a", place, eager=right, graph=wrong, xla=amplified)
+    page = show(run.write(explanations=[found]))
+    assert page.texts(".line button") == ["= identical", "✕ DIVERGES", "~ amplified"]
+    assert not page.texts(".opened")
+
     page.click(".line th")  # the line itself opens its worst row
     assert page.texts(".opened tbody td:nth-child(-n+3)") == ["y", "✕ diverges", "4.8e-2", "z", "= identical", ""]
     assert "Explained: Remapping causes it." in page.texts(".opened p")
-    heights = [page.value(f"document.querySelector('.{look}:has(title)').getBBox().y") for look in ("fault", "beside")]
-    assert heights[0] + 100 < heights[1]  # a fault's gap stands far above its noise
+    # A fault's gap stands far above its noise.
+    assert distance_from_top(page, "fault") + 100 < distance_from_top(page, "beside")
+
     page.click("button.amplified")
     assert page.texts(".opened h4") == ["a, xla against eager, in [2.21.0]: amplified"]
+
     page.click("button.amplified")
     assert not page.texts(".opened")
 
 
+def drift_points(starts):
+    return [DriftPoint(sketch=(start, start + 40), scalars={}) for start in starts]
+
+
+def with_drift(evidence):
+    drift = Drift(steps=[1, 50, 100], plain=drift_points([0, 40, 80]), nudged=drift_points([80, 120, 160]))
+    return evidence.model_copy(update={"drift": drift})
+
+
 def test_drift_is_plotted_over_the_steps(show, tmp_path):
-    def drifting(function):
-        def path(starts):
-            return [DriftPoint(sketch=(start, start + 40), scalars={}) for start in starts]
-
-        drift = Drift(steps=[1, 50, 100], plain=path([0, 40, 80]), nudged=path([80, 120, 160]))
-        return run.evidence(function).model_copy(update={"drift": drift})
-
     run = Run(tmp_path / "r")
-    page = show(run.add("a", cell("2.21.0"), eager=drifting(right), graph=drifting(amplified)).write())
+    run.add("a", cell("2.21.0"), eager=with_drift(run.evidence(right)), graph=with_drift(run.evidence(amplified)))
+    page = show(run.write())
+
     page.click("button.amplified")
     plot = "document.querySelector('svg[aria-label=\"Drift over the steps\"]')"
     assert page.value(f"[...{plot}.querySelectorAll('polyline')].map(line => line.points.length)") == [3, 3]
@@ -72,12 +89,13 @@ def test_text_from_a_case_stays_text(show, tmp_path):
     def named(x):
         return {MARKUP: x}
 
-    run = Run(tmp_path / "r").add(
-        MARKUP, cell("2.21.0", name=MARKUP), eager=named, graph=error(detail=MARKUP, log=MARKUP)
-    )
+    run = Run(tmp_path / "r")
+    run.add(MARKUP, cell("2.21.0", name=MARKUP), eager=named, graph=error(detail=MARKUP, log=MARKUP))
     page = show(run.write())
+
     page.click("button.error")
     assert page.texts("h3") == page.texts(".opened pre") == [MARKUP]
+
     page.click("button.identical")
     assert page.texts(".opened tbody td:first-child") == [MARKUP]
     assert page.value("[document.images.length, document.scripts.length]") == [0, 2]
@@ -88,11 +106,16 @@ def test_two_hundred_cells_stay_readable(show, tmp_path):
     assert len(page.texts("#glance a")) == len(page.texts(".line")) == 200
     assert page.value("document.querySelector('#glance table').getBoundingClientRect().bottom < innerHeight")
     assert page.value("document.documentElement.scrollWidth <= innerWidth")
+
     page.click("#failures")
     assert len(page.texts(".line")) == len(page.texts("#glance a:is(.diverges, .error, .not-run)")) < 50
+
     page.click("#filter")
     page.ask("Input.insertText", text="2.17.0 off")
-    assert {label[:18] for label in page.texts(".line th")} == {"2.17.0, oneDNN off"}
+    labels = page.texts(".line th")
+    assert labels
+    assert all(label.startswith("2.17.0, oneDNN off") for label in labels)
+
     page.click("#glance a:last-child")  # a square leads to its row, even if a filter hid it
     assert "2.21.0, oneDNN on, 10 threads" in page.texts(".opened h4")[0]
     assert page.value("document.querySelector('.opened').getBoundingClientRect().top < innerHeight")
@@ -100,3 +123,4 @@ def test_two_hundred_cells_stay_readable(show, tmp_path):
 
 def test_no_verdict_rests_on_colour():
     assert len(set(SYMBOLS.values())) == len(SYMBOLS) == 10
+    assert set(SYMBOLS) == set(ORDER)
