@@ -5,7 +5,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from support import IMAGE_PREFIX, ROOT, Project, docker, lacking
+from support import IMAGE_PREFIX, ROOT, Project, StubProject, docker, lacking
 
 # Every run tries the same examples, and none depends on how busy the machine is.
 hypothesis.settings.register_profile(
@@ -28,6 +28,12 @@ def built(tmp_path_factory):
 def project(tmp_path, built):
     yield Project(tmp_path, built)
     shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture
+def stub(tmp_path):
+    """A project on the stub backend, which needs no TensorFlow."""
+    return StubProject(tmp_path)
 
 
 @pytest.fixture(scope="module")

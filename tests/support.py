@@ -84,6 +84,9 @@ class Rows(list):
 class Project:
     """It has a cache of its own, so every arm really runs; only built environments are shared."""
 
+    MODULE = "tfmatrix"
+    HEADER = HEADER
+
     def __init__(self, root, built):
         self.folder, self.cache = root / "project", Cache(root / "cache")
         self.built = built
@@ -102,7 +105,7 @@ class Project:
 
     def sibling(self, name="sibling", share=True):
         """Another machine's project, with a cache of its own."""
-        return Project(self.folder.parent / name, self.built if share else None)
+        return type(self)(self.folder.parent / name, self.built if share else None)
 
     def write(self, name, text):
         path = self.folder / name
@@ -111,7 +114,7 @@ class Project:
         return path
 
     def case(self, name, body):
-        return self.write(f"cases/{name}.py", HEADER + textwrap.dedent(body))
+        return self.write(f"cases/{name}.py", self.HEADER + textwrap.dedent(body))
 
     def copy_cases(self, *names):
         for name in names:
@@ -145,7 +148,7 @@ class Project:
         return found
 
     def start(self, *words, env=None, prefix=(), python=sys.executable):
-        command = [*prefix, python, "-m", "tfmatrix", *map(str, words)]
+        command = [*prefix, python, "-m", self.MODULE, *map(str, words)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, text=True, **pipes)
 
@@ -162,3 +165,15 @@ class Project:
     def run(self, *words, status=0, env=None):
         self.last = self.tfmatrix("run", "--format", "json", *words, status=status, env=env)
         return Rows(json.loads(self.last.stdout)["rows"])
+
+
+class StubProject(Project):
+    """A project whose cases are numpy, and run on the stub backend."""
+
+    MODULE = "stub_backend"
+    HEADER = "import os\nimport numpy as np\n"
+
+    def __init__(self, root, built=None):
+        super().__init__(root, None)
+        paths = [str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self.env.update(TFMATRIX_BACKEND="stub", PYTHONPATH=os.pathsep.join(paths))

@@ -115,6 +115,6 @@ def test_a_macs_chip_is_read_from_sysctl():
     found = from_sysctl(
         "hw.memsize: 1024\nhw.optional.neon: 1\nhw.optional.arm.FEAT_SME: 0\nmachdep.cpu.brand_string: Apple M1\n"
     )
-    assert found["cpu"] == "Apple M1"
-    assert found["instruction_sets"] == ["neon"]
-    assert found["memory"] == 1024
+    assert found.cpu == "Apple M1"
+    assert found.instruction_sets == ["neon"]
+    assert found.memory == 1024

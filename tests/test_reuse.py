@@ -13,37 +13,50 @@ import pytest
 from support import IMAGE_PREFIX, RANDOM, ROOT, docker, in_private_mounts
 from tfmatrix.environments import pythons
 from tfmatrix.execution import reuse
-from tfmatrix.execution.limiter import HostLimiter, in_parallel
+from tfmatrix.execution.limiter import HostLimiter
+from tfmatrix.execution.threads import in_parallel
 from tfmatrix.store.results import open_results
 from tfmatrix.worker.shared.machine import describe
+from tfmatrix.worker.shared.messages import Machine
 
 PARTS = {
     "request": {
         "files": {"case.py": "1", "data.npz": "2"},
-        "fixture": "3",
         "settings": {"threads": 1},
         "mode": "graph",
     },
+    "fixture": "3",
     "lock": "4",
     "backend": "docker",
     "runtime": {"base": "5", "python": "6", "emulator": "7"},
-    "machine": describe(),
+    "machine": vars(describe()),
     "worker": "8",
 }
 MACHINE = ("cpu", "instruction_sets", "cores", "python_build", "libc")
-CHANGES = [("lock",), ("backend",), ("worker",), ("request", "files", "case.py"), ("request", "files", "data.npz")]
+CHANGES = [
+    ("fixture",),
+    ("lock",),
+    ("backend",),
+    ("worker",),
+    ("request", "files", "case.py"),
+    ("request", "files", "data.npz"),
+]
 CHANGES += [("request", key) for key in PARTS["request"]] + [("runtime", key) for key in PARTS["runtime"]]
 CHANGES += [("machine", key) for key in MACHINE]
+
+
+def key_of(parts):
+    return reuse.evidence_key(**{**parts, "machine": Machine(**parts["machine"])})
 
 
 @pytest.mark.parametrize("path", CHANGES, ids=".".join)
 def test_each_part_is_in_the_key(path):
     changed = holder = json.loads(json.dumps(PARTS))
-    assert reuse.evidence_key(**changed) == reuse.evidence_key(**PARTS)
+    assert key_of(changed) == key_of(PARTS)
     for key in path[:-1]:
         holder = holder[key]
     holder[path[-1]] = "other"
-    assert reuse.evidence_key(**changed) != reuse.evidence_key(**PARTS)
+    assert key_of(changed) != key_of(PARTS)
 
 
 def reruns(project, *words, **options):
@@ -98,7 +111,7 @@ def test_each_change_to_the_machine_reruns_the_arm(project):
 
     if sys.version_info[:2] == (3, 11):  # then a cell runs on the Python that runs tfmatrix
         with project.cache.in_use():
-            other = pythons.fetch("3.11", describe()["platform"], project.build_context())
+            other = pythons.fetch("3.11", describe().platform, project.build_context())
         paths = os.pathsep.join([str(ROOT / "runner"), sysconfig.get_path("purelib")])
         assert reruns(project, python=other.folder / "bin/python3", env={"PYTHONPATH": paths})
 

@@ -1,4 +1,4 @@
-"""What is going on, on stderr: a live line in a terminal, plain lines in a log."""
+"""What is going on. `Progress` tells nobody, and `ShownProgress` tells stderr."""
 
 import contextlib
 import sys
@@ -7,36 +7,69 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-_LOG_SECONDS = 10
+_SECONDS_BETWEEN_LOG_LINES = 10
+_LONGEST_DESCRIPTION = 55
 
 
 class Progress:
+    """Takes a run's reports of its work, from any thread, and drops them."""
+
+    def say(self, text: str) -> None:
+        """Tell something that should stay in sight."""
+
+    def expect(self, count: int) -> None:
+        """Add to the count of arms that are to run."""
+
+    def advance(self) -> None:
+        """Count one arm as done."""
+
+    @contextlib.contextmanager
+    def doing(self, text: str, slow: bool = True) -> Iterator[None]:
+        """Name the work of the block. Only `slow` work is worth a line in a log."""
+        yield
+
+    def close(self) -> None:
+        """Clear the way for other output."""
+
+
+def _live_line() -> Any:
+    from rich import console, progress  # slow to import, and a log needs none of it
+
+    return progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TimeElapsedColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+
+
+class ShownProgress(Progress):
+    """Plain lines on stderr. As a context manager, it also keeps a live line in a terminal."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._doing: list[str] = []
-        self._done = self._total = 0
-        self._logged = time.monotonic()
-        self._bar: Any = None
+        self._done = 0
+        self._total = 0
+        self._last_logged = time.monotonic()
+        self._live: Any = None
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "ShownProgress":
         if sys.stderr.isatty():
-            from rich import console, progress
-
-            columns = (progress.SpinnerColumn(), progress.TimeElapsedColumn(), progress.MofNCompleteColumn())
-            text = progress.TextColumn("{task.description}", markup=False)
-            self._bar = progress.Progress(
-                *columns, text, console=console.Console(stderr=True), transient=True, redirect_stdout=False
-            )
-            self._task = self._bar.add_task("", total=None)
-            self._bar.start()
+            self._live = _live_line()
+            self._task = self._live.add_task("", total=None)
+            self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
-        if self._bar:
-            self._bar.stop()
+        if self._live:
+            self._live.stop()
 
     def say(self, text: str) -> None:
         with self._lock:
@@ -45,31 +78,34 @@ class Progress:
     def expect(self, count: int) -> None:
         with self._lock:
             self._total += count
-            self._show()
+            self._update_live_line()
 
     def advance(self) -> None:
         with self._lock:
             self._done += 1
-            self._show()
-            if not self._bar and time.monotonic() - self._logged > _LOG_SECONDS:
-                self._logged = time.monotonic()
+            self._update_live_line()
+            if not self._live and time.monotonic() - self._last_logged > _SECONDS_BETWEEN_LOG_LINES:
+                self._last_logged = time.monotonic()
                 self.say(f"{self._done} of {self._total} arms done")
 
     @contextlib.contextmanager
     def doing(self, text: str, slow: bool = True) -> Iterator[None]:
         with self._lock:
             self._doing.append(text)
-            self._show()
-            if slow and not self._bar:
+            self._update_live_line()
+            if slow and not self._live:
                 self.say(text)
         try:
             yield
         finally:
             with self._lock:
                 self._doing.remove(text)
-                self._show()
+                self._update_live_line()
 
-    def _show(self) -> None:
-        if self._bar:
-            text = self._doing[0][:55] if self._doing else ""
-            self._bar.update(self._task, description=text, completed=self._done, total=self._total or None)
+    def _update_live_line(self) -> None:
+        if not self._live:
+            return
+        oldest = self._doing[0] if self._doing else ""
+        self._live.update(
+            self._task, description=oldest[:_LONGEST_DESCRIPTION], completed=self._done, total=self._total or None
+        )

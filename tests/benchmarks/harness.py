@@ -43,4 +43,4 @@ def peak_megabytes(process):
 def machine():
     from tfmatrix.worker.shared.machine import describe
 
-    return "{cpu}, {cores} cores".format(**describe()) + f", load {os.getloadavg()[0]:.1f}"
+    return "{cpu}, {cores} cores".format(**vars(describe())) + f", load {os.getloadavg()[0]:.1f}"

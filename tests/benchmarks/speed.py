@@ -12,7 +12,7 @@ from pathlib import Path
 import harness
 import numpy as np
 from tabulate import tabulate
-from tfmatrix.execution.executor import variables_for
+from tfmatrix.execution.worker_pool import variables_for
 from tfmatrix.plan.matrix import load
 
 MODES = ("eager", "graph", "graph-no-grappler")

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 
 from tfmatrix.cli import options
+from tfmatrix.progress import ShownProgress
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def main(args: argparse.Namespace) -> int:
     matrix = bisect_plan.planned(args.case, span[0], args.cell, own, options.default_platform(args))
     pins_python = parse_selector(args.cell).get("python", ["default"]) != ["default"]
     cell_at = functools.partial(bisect_plan.at_release, matrix.baseline, pins_python=pins_python)
-    with open_executor(matrix, options.backend(args), args.jobs) as executor:
+    with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:
         executor.progress.say(
             wrapped(f"Bisecting {matrix.cases[0].name} from [{matrix.labels()[matrix.baseline]}].", 80)
         )

@@ -5,6 +5,7 @@ import argparse
 from tfmatrix.cli import options
 from tfmatrix.cli.main import CANNOT
 from tfmatrix.errors import NotRun, Unsupported
+from tfmatrix.progress import ShownProgress
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,26 +16,24 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from tfmatrix.execution.building import build_all
     from tfmatrix.execution.executor import open_executor
-    from tfmatrix.execution.limiter import in_parallel
-    from tfmatrix.execution.run import lock_all
-    from tfmatrix.plan import support
-    from tfmatrix.plan.cells import Cell
 
     matrix = options.matrix(args)
-    cells = {(c.environment, c.host): c for c in matrix.pick_cells(args.cell) if not support.why_no_cell(c)}.values()
-    with open_executor(matrix, options.backend(args), args.jobs) as executor:
+    cells = matrix.pick_cells(args.cell)
+    with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:
+        outcomes = build_all(executor, cells)
 
-        def build(cell: Cell) -> tuple[bool, str]:
-            try:
-                return True, f"ready ({executor.runtime(cell).backend})"
-            except Unsupported as reason:
-                return True, f"unsupported: {reason}"
-            except NotRun as reason:
-                return False, f"failed: {reason}"
-
-        lock_all(executor, list(cells))
-        outcomes = in_parallel(build, cells, args.jobs or 2)
-    for cell, (_, text) in zip(cells, outcomes, strict=True):
-        print(f"{cell.environment}{f', on {cell.host}' if cell.host in matrix.config.hosts else ''}: {text}")
-    return 0 if all(built for built, _ in outcomes) else CANNOT
+    status = 0
+    for cell, outcome in outcomes.items():
+        name = str(cell.environment)
+        if cell.host in matrix.config.hosts:
+            name += f", on {cell.host}"
+        if isinstance(outcome, Unsupported):
+            print(f"{name}: unsupported: {outcome}")
+        elif isinstance(outcome, NotRun):
+            print(f"{name}: failed: {outcome}")
+            status = CANNOT
+        else:
+            print(f"{name}: ready ({outcome.backend})")
+    return status

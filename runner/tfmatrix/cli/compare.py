@@ -1,7 +1,6 @@
 """tfmatrix compare"""
 
 import argparse
-import contextlib
 import sys
 from pathlib import Path
 
@@ -26,25 +25,21 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.judge.selection import Request, changes_for
+    from tfmatrix import api
+    from tfmatrix.judge.selection import Request
     from tfmatrix.report.upgrade import as_json, markdown, table
-    from tfmatrix.report.upgrade.model import Upgrade
-    from tfmatrix.store.results import open_results
 
     if not args.new_results and not (args.old and args.new):
         example = "--old tensorflow=2.21.0 --new tensorflow=2.22.0"
         raise Problem(f"name two sides of one run, as in {example}, or two runs: OLD_RESULTS NEW_RESULTS")
-    with contextlib.ExitStack() as stack:
-        old = stack.enter_context(open_results(args.results))
-        new = stack.enter_context(open_results(args.new_results)) if args.new_results else old
-        changes = changes_for(old, new, Request(args.old, args.new, args.cell, args.case, args.mode))
-        names = [
-            " ".join([*([str(path)] if args.new_results else []), *picked])
-            for path, picked in ((args.results, args.old), (args.new_results, args.new))
-        ]
-        upgrade = Upgrade(changes, (names[0], names[1]))
+
+    request = Request(old=args.old, new=args.new, cells=args.cell, cases=args.case, modes=args.mode)
+    with api.compare(args.results, args.new_results, request) as upgrade:
         if args.format == "table":
-            sys.stdout.write(table.render(upgrade, formats.terminal()[0]))
+            width, _ = formats.terminal()
+            sys.stdout.write(table.render(upgrade, width))
+        elif args.format == "markdown":
+            sys.stdout.write(markdown.render(upgrade))
         else:
-            sys.stdout.write((as_json if args.format == "json" else markdown).render(upgrade))
-    return FAILED if changes.fails else 0
+            sys.stdout.write(as_json.render(upgrade))
+    return FAILED if upgrade.changes.fails else 0

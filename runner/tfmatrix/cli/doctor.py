@@ -53,9 +53,9 @@ def _check_machine() -> None:
     from tfmatrix.worker.shared.machine import describe
 
     machine = describe()
-    memory = disk.size_words(machine["free_memory"])
-    _show("machine", f"{machine['platform']}, {machine['cpu']}, {machine['cores']} cores, {memory} of memory free")
-    _show("Python", machine["python"])
+    memory = disk.size_words(machine.free_memory)
+    _show("machine", f"{machine.platform}, {machine.cpu}, {machine.cores} cores, {memory} of memory free")
+    _show("Python", machine.python)
 
 
 def _check_cache() -> None:

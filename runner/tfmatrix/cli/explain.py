@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfmatrix.cli import options
+from tfmatrix.progress import ShownProgress
 
 if TYPE_CHECKING:
     from tfmatrix.store.documents import Explanation
@@ -59,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
             args.backend = row.cell.backend
         matrix = options.matrix(args)
         sides = local.sides_of(row, results, matrix)
-        with open_executor(matrix, options.backend(args), args.jobs) as executor:
+        with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:
             context = local.context_for(executor, row, sides, results, args.results)
             title = f"{report.title(row)}, in [{report.label(row.cell)}]"
             executor.progress.say(wrapped(f"Explaining {title}, with the case from {args.matrix}.", _WIDTH))

@@ -17,12 +17,12 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.environments import locks
     from tfmatrix.environments.context import BuildContext
     from tfmatrix.plan.matrix import environments
-    from tfmatrix.progress import Progress
+    from tfmatrix.progress import ShownProgress
     from tfmatrix.store.cache import Cache
 
     matrix = options.matrix(args)
     cells = matrix.pick_cells(args.cell)
-    context = BuildContext(matrix.folder, Cache(), Progress())
+    context = BuildContext(matrix.folder, Cache(), ShownProgress())
 
     status = 0
     for environment in environments(cells):

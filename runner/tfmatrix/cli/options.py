@@ -12,6 +12,7 @@ from tfmatrix.backends import table
 from tfmatrix.errors import Problem, nearest
 
 if TYPE_CHECKING:
+    from tfmatrix.execution.executor import ExecutionOptions
     from tfmatrix.plan.matrix import Matrix
 
 DEFAULT_MATRIX = Path("matrix.toml")
@@ -85,6 +86,12 @@ def backend(args: argparse.Namespace) -> str:
     if name not in BACKENDS:
         raise Problem(f"TFMATRIX_BACKEND={name} is unknown; {nearest(name, BACKENDS)}")
     return name
+
+
+def execution(args: argparse.Namespace) -> "ExecutionOptions":
+    from tfmatrix.execution.executor import ExecutionOptions
+
+    return ExecutionOptions(backend=backend(args), jobs=args.jobs, fresh=getattr(args, "fresh", False))
 
 
 def default_platform(args: argparse.Namespace) -> str:

@@ -15,10 +15,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.report.model import Report
-    from tfmatrix.store.results import open_results
+    from tfmatrix import api
 
-    with open_results(args.results) as results:
-        report = Report(results)
+    with api.load(args.results) as report:
         sys.stdout.write(formats.render(report, args.format))
-    return FAILED if args.check and (report.fails or report.judged_nothing) else 0
+    if args.check and (report.fails or report.judged_nothing):
+        return FAILED
+    return 0

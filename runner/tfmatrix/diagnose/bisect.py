@@ -36,17 +36,17 @@ class Tried:
 def _version(executor: Executor, cell: Cell) -> str:
     """What "2.18" or "nightly" came to."""
     wanted = cell.environment
-    return executor.lock(cell).packages.get(distribution(wanted.version, wanted.platform), wanted.version)
+    return executor.environments.lock(cell).packages.get(distribution(wanted.version, wanted.platform), wanted.version)
 
 
 def _try(context: ExperimentContext, cell: Cell, modes: Sequence[str]) -> Tried:
     executor = context.executor
-    packages = executor.lock(cell).packages
+    packages = executor.environments.lock(cell).packages
     try:
         with executor.progress.doing(f"trying {cell.environment}"):
             arms = context.run_all([Setup(cell, mode) for mode in modes])
     finally:
-        executor.release(cell)
+        executor.workers.release(cell)
     keras = next((packages[name] for name in ("tf-keras", "keras", "keras-nightly") if name in packages), "")
     return Tried(cell, _version(executor, cell), keras, dict(zip(modes, arms, strict=True)))
 
@@ -54,7 +54,7 @@ def _try(context: ExperimentContext, cell: Cell, modes: Sequence[str]) -> Tried:
 def _context(executor: Executor, case: CaseRecord, ends: Sequence[Cell]) -> ExperimentContext:
     frozen = freezing.freeze(executor, [case], ends, {})
     if case.kind != SCRIPT and case.name not in frozen.digests:
-        executor.machine(ends[0])  # raises the reason, if it lies with the cell
+        executor.workers.machine(ends[0])  # raises the reason, if it lies with the cell
         raise Problem(f"{case.name} builds at neither end: {frozen.why_not(executor.cache, case.name)}")
     return ExperimentContext(executor, case, frozen.digests.get(case.name))
 
@@ -105,7 +105,7 @@ def _responsible(context: ExperimentContext, followed: Verdict | Values, old: Tr
 def _ends(executor: Executor, cells: Sequence[Cell], modes: Sequence[str]) -> tuple[ExperimentContext, Tried, Tried]:
     for flag, cell in zip(("--old", "--new"), cells, strict=True):
         try:
-            executor.lock(cell)
+            executor.environments.lock(cell)
         except (NotRun, Unsupported, Problem) as reason:
             raise Problem(f"{flag} {cell.environment.tensorflow}: {str(reason).removeprefix('tensorflow: ')}") from None
     versions = [_version(executor, cell) for cell in cells]
@@ -141,7 +141,7 @@ def bisect(executor: Executor, cell_at: Callable[[str], Cell], span: tuple[str, 
             return None
 
     with executor.progress.doing("listing the releases"):
-        inner = releases.between(old.version, new.version, old.cell.environment.platform, executor.build_context)
+        inner = releases.between(old.version, new.version, old.cell.environment.platform, executor.environments.context)
     ordered = [old.version, *inner, new.version]
     pair = halving.narrow(ordered, is_old)
     last_old, first_new = (tried[version] for version in pair)

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfmatrix.errors import Unsupported
+from tfmatrix.execution.arms import arm_job
 from tfmatrix.execution.executor import Executor
-from tfmatrix.execution.limiter import in_parallel
+from tfmatrix.execution.threads import in_parallel
 from tfmatrix.judge import pairs
 from tfmatrix.plan import support
-from tfmatrix.plan.cases import SCRIPT
 from tfmatrix.plan.cells import Cell
-from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.store.documents import CaseRecord
 from tfmatrix.store.results import LoadedArm, load_evidence
+from tfmatrix.worker.shared.messages import Task
 
 
 @dataclass(frozen=True)
@@ -53,24 +53,23 @@ class ExperimentContext:
     case: CaseRecord
     fixture: str | None  # a script has none
 
-    def run(self, setup: Setup, task: str = "arm", **more: Any) -> LoadedArm:
+    def run(self, setup: Setup, task: Task | None = None) -> LoadedArm:
         """Raises NotRun or Unsupported where the cell cannot work."""
         executor, cell = self.executor, setup.cell
         if reason := support.why_no_cell(cell) or support.why_no_mode(cell, setup.mode):
             raise Unsupported(reason)
-        if self.case.kind == SCRIPT:
-            request = executor.request(cell, "script", self.case)
-        else:
-            more |= {"passes_off": list(setup.passes_off)} if setup.passes_off else {}
-            task = REFERENCE if setup.mode == REFERENCE else task
-            request = executor.request(cell, task, self.case, self.fixture, mode=setup.mode, **more)
+        job = dataclasses.replace(
+            arm_job(executor, cell, self.case, setup.mode, self.fixture), passes_off=setup.passes_off
+        )
+        if task:
+            job = dataclasses.replace(job, task=task)
         return load_evidence(
-            executor.cache, executor.evidence(cell, request), executor.fixture(self.fixture) if self.fixture else None
+            executor.cache, executor.evidence(job), executor.fixture(self.fixture) if self.fixture else None
         )
 
-    def run_all(self, setups: Sequence[Setup], task: str = "arm", **more: Any) -> list[LoadedArm]:
+    def run_all(self, setups: Sequence[Setup], task: Task | None = None) -> list[LoadedArm]:
         distinct = list(dict.fromkeys(setups))
-        done = in_parallel(lambda setup: self.run(setup, task, **more), distinct, len(distinct))
+        done = in_parallel(lambda setup: self.run(setup, task), distinct, len(distinct))
         return [done[distinct.index(setup)] for setup in setups]
 
     def judge(self, sides: Sides) -> pairs.Outcome:

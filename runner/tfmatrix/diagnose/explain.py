@@ -8,7 +8,7 @@ from tfmatrix.diagnose import float64, layers, passes, pinning, rewrites, settin
 from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup, Sides
 from tfmatrix.diagnose.symptom import STOPPED, Symptom, failing
 from tfmatrix.errors import Problem
-from tfmatrix.execution.limiter import in_parallel
+from tfmatrix.execution.threads import in_parallel
 from tfmatrix.judge.comparison import describe
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.rows import Row
@@ -17,6 +17,7 @@ from tfmatrix.report import sentences
 from tfmatrix.report.model import Report
 from tfmatrix.store.documents import Explanation
 from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared.messages import Watch
 
 
 def _switches(context: ExperimentContext, sides: Sides, symptom: Symptom, row: Row) -> Iterator[Answer]:
@@ -35,7 +36,7 @@ def _switches(context: ExperimentContext, sides: Sides, symptom: Symptom, row: R
 
 def _watch(context: ExperimentContext, sides: Sides, sparing: bool) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
     def watch(setup: Setup) -> LoadedArm:
-        return context.run(setup, "watch", sparing=sparing and setup.mode != "eager")  # eager mode fuses nothing
+        return context.run(setup, Watch(sparing=sparing and setup.mode != "eager"))  # eager mode fuses nothing
 
     with context.executor.progress.doing("looking inside the step" + (", at fewer layers" if sparing else "")):
         a, b = in_parallel(watch, [sides.ours, sides.theirs], 2)

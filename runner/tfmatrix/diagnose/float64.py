@@ -11,6 +11,7 @@ from tfmatrix.diagnose.symptom import Symptom, number
 from tfmatrix.judge.rule import Floats, TensorRuns
 from tfmatrix.report.sentences import ratio
 from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared.messages import RunInFloat64
 from tfmatrix.worker.shared.text_arrays import unpack
 
 
@@ -28,7 +29,7 @@ def find(context: ExperimentContext, sides: Sides, symptom: Symptom, names: tupl
     if not wanted:
         return Answer()
     with context.executor.progress.doing("running a float64 twin"):
-        evidence = context.run(sides.theirs, "twin", names=wanted).evidence
+        evidence = context.run(sides.theirs, RunInFloat64(wanted)).evidence
     sketches = {name: unpack(packed) for name, packed in evidence.extra.get("sketches", {}).items()}
     if not sketches:
         reason = f"it raises {evidence.exception}" if evidence.exception else evidence.detail

@@ -104,7 +104,11 @@ def notes_on(executor: Executor, sides: Sides, results: Results) -> list[str]:
     """How this machine's cells differ from those that made the results."""
     notes = []
     for cell in (sides.ours.cell, sides.theirs.cell):
-        recorded, packages, cpu = results.cells[cell.id], executor.lock(cell).packages, executor.machine(cell)["cpu"]
+        recorded, packages, cpu = (
+            results.cells[cell.id],
+            executor.environments.lock(cell).packages,
+            executor.workers.machine(cell).cpu,
+        )
         if changed := [f"{n} {v}" for n, v in packages.items() if recorded.packages.get(n, v) != v]:
             notes.append(f"The experiments ran with other packages than the results did: {listed(changed)}.")
         if cpu != recorded.machine.get("cpu", cpu):

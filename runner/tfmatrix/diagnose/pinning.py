@@ -13,6 +13,7 @@ from tfmatrix.diagnose.symptom import Symptom, failing, number, size
 from tfmatrix.judge.measures import measure
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.report.sentences import counted, listed, ratio, sentence
+from tfmatrix.worker.shared.messages import Pin
 from tfmatrix.worker.shared.text_arrays import unpack
 
 _UNITS = {"relu": "ReLU unit", "pool": "max-pool window"}
@@ -85,7 +86,7 @@ def find(
     counts = _counts(flips) if survives else Answer()
     pins = context.executor.cache.put_blob(json.dumps({each.site: theirs[each.site] for each in flips}).encode())
     with context.executor.progress.doing("pinning the ReLU and max-pool decisions"):
-        a, b = context.run_all([sides.ours, sides.theirs], "pin", blobs=[pins], names=sorted(symptom.names))
+        a, b = context.run_all([sides.ours, sides.theirs], Pin(pins, sorted(symptom.names)))
     pinned, extras = judge_pair(a, b), (a.evidence.extra, b.evidence.extra)
     if not pinned.findings or pinned.verdict == "unstable" or any(extra["unpinned"] for extra in extras):
         reason = pinned.reason or "the step does not do the same on every run"

@@ -8,6 +8,7 @@ from typing import Any
 from tfmatrix.diagnose import passes
 from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup
 from tfmatrix.report.sentences import counted
+from tfmatrix.worker.shared.messages import ReadGraphs
 
 Graph = Mapping[str, Mapping[str, Any]]  # by a node's name: its op, the ops fused into it, and its inputs
 
@@ -138,7 +139,7 @@ def in_words(rewrite: Rewrite, count: int) -> str:
 
 def find(context: ExperimentContext, setup: Setup, names: Sequence[str]) -> Answer:
     with context.executor.progress.doing("reading the optimised graphs"):
-        arms = context.run_all([passes.without(names, setup), setup], "graphs")
+        arms = context.run_all([passes.without(names, setup), setup], ReadGraphs())
     plain, optimised = (arm.evidence.extra.get("nodes") for arm in arms)
     if not plain or not optimised:
         return Answer("The optimised graphs could not be read, so the rewritten ops are not known.")

@@ -1,107 +1,123 @@
 """The controller's end of the conversation with one worker."""
 
 import contextlib
-import functools
-import io
 import itertools
 import re
 import threading
-import zipfile
 from collections.abc import Iterable
 from concurrent.futures import Future
 
-from tfmatrix import digests, shipped
 from tfmatrix.backends.runtime import Channel
 from tfmatrix.errors import NotRun, NotStored
+from tfmatrix.execution.worker_code import worker_code
 from tfmatrix.store.content import ContentStore
 from tfmatrix.worker.shared import wire
+from tfmatrix.worker.shared.messages import Answer, Blob, Cause, Limits, Machine, Request, StartJob, Stopping
 
+# What reading raises when the other end has gone away, or has said something that is not a message.
 _LOST = (EOFError, OSError, ValueError, KeyError)
-
-
-@functools.cache
-def worker_code() -> bytes:
-    """The worker as a zip, with the same bytes for the same source."""
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for path in sorted((shipped.PACKAGE / "worker").rglob("*.py")):
-            archive.writestr(
-                zipfile.ZipInfo(f"tfmatrix_worker/{path.relative_to(shipped.PACKAGE / 'worker')}"), path.read_bytes()
-            )
-    return packed.getvalue()
-
-
-@functools.cache
-def worker_digest() -> str:
-    return digests.of_bytes(worker_code())
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Connection:
-    def __init__(self, channel: Channel, store: ContentStore) -> None:
-        self._channel, self._content = channel, store
-        self._writing, self._state = threading.Lock(), threading.Lock()
-        self._numbers = itertools.count()
-        self._sent: set[str] = set()
-        self._waiting: dict[int, Future[wire.Json]] = {}
-        self._unstored: dict[int, NotRun] = {}
-        self.ended = ""
+    """Many threads may have a job under way at once. One further thread reads all that the worker says."""
 
-    def greet(self) -> wire.Json:
+    def __init__(self, channel: Channel, store: ContentStore) -> None:
+        self.end_reason = ""  # empty as long as it works
+        self.end_cause: Cause | None = None  # if the worker itself said why it stopped
+
+        self._channel = channel
+        self._store = store
+        self._writing = threading.Lock()
+        self._state = threading.Lock()
+        self._job_numbers = itertools.count()
+        self._sent_blobs: set[str] = set()
+        self._waiting: dict[int, Future[Answer]] = {}
+        self._spoilt: dict[int, NotRun] = {}  # the jobs of which a blob could not be stored
+
+    def greet(self) -> Machine:
         """Send the worker its code. Returns what it says of its machine."""
         try:
             self._channel.write(b"%010d" % len(worker_code()) + worker_code())
-            heard = b""
-            while heard != wire.GREETING:
-                heard = (heard + wire.take(self._channel.read, 1))[-len(wire.GREETING) :]
-            machine = wire.receive(self._channel.read)[0]
+            self._skip_to_greeting()
+            machine, _ = wire.receive(self._channel.read)
         except _LOST:
-            self.ended = f"the worker did not start: {self._channel.exit_reason()}"
-            self._channel.close()
-            raise NotRun(self.ended) from None
+            machine = None
+
+        if not isinstance(machine, Machine):
+            self.close(f"the worker did not start: {self._channel.exit_reason()}")
+            raise NotRun(self.end_reason)
         threading.Thread(target=self._listen, daemon=True).start()
         return machine
 
-    def _store(self, job: int, digest: str, data: bytes) -> None:
-        if not re.fullmatch("[0-9a-f]{64}", digest):
-            raise ValueError(digest)
-        try:
-            self._content.put_blob(data, digest)
-        except OSError as error:
-            self._unstored[job] = NotStored("evidence", error)
+    def _skip_to_greeting(self) -> None:
+        heard = b""
+        while heard != wire.GREETING:
+            heard += wire.take(self._channel.read, 1)
+            heard = heard[-len(wire.GREETING) :]
+
+    def perform(self, request: Request, limits: Limits, blobs: Iterable[str]) -> Answer:
+        """Run one job, having sent those of `blobs` that this worker lacks. The blobs that it makes are stored."""
+        answer: Future[Answer] = Future()
+        with self._writing:
+            with self._state:
+                if self.end_reason:
+                    raise NotRun(self.end_reason)
+                number = next(self._job_numbers)
+                self._waiting[number] = answer
+
+            with contextlib.suppress(*_LOST):  # the listener learns why, and fails the job
+                for digest in sorted(set(blobs) - self._sent_blobs):
+                    wire.send(self._channel.write, Blob(digest), self._store.blob(digest))
+                    self._sent_blobs.add(digest)
+                wire.send(self._channel.write, StartJob(number, request, limits))
+        return answer.result()
 
     def _listen(self) -> None:
+        stopping = None
         with contextlib.suppress(*_LOST):
-            while True:
-                message, payload = wire.receive(self._channel.read)
-                job = message["job"]
-                if "blob" in message:
-                    self._store(job, message["blob"], payload)
-                elif job in self._unstored:
-                    self._waiting.pop(job).set_exception(self._unstored.pop(job))
-                else:
-                    self._waiting.pop(job).set_result(message["result"])
-        reason = self.ended or f"the worker was lost: {self._channel.exit_reason()}"
+            stopping = self._read_until_stopping()
+
+        if self.end_reason:  # we closed it
+            reason = self.end_reason
+        elif stopping:
+            self.end_cause = stopping.failure.cause
+            reason = f"the worker was lost: {stopping.failure.detail}"
+        else:
+            reason = f"the worker was lost: {self._channel.exit_reason()}"
+
         with self._state:
-            self.ended = reason
+            self.end_reason = reason
             for waiting in self._waiting.values():
                 waiting.set_exception(NotRun(reason))
 
-    def perform(self, request: wire.Json, blobs: Iterable[str]) -> wire.Json:
-        """Run one job, having sent the blobs that this worker lacks. The blobs that it makes go on the shelf."""
-        answer: Future[wire.Json] = Future()
-        with self._writing:
-            with self._state:
-                if self.ended:
-                    raise NotRun(self.ended)
-                number = next(self._numbers)
-                self._waiting[number] = answer
-            with contextlib.suppress(*_LOST):  # the listener learns why
-                for digest in sorted(set(blobs) - self._sent):
-                    wire.send(self._channel.write, {"blob": digest}, self._content.blob(digest))
-                    self._sent.add(digest)
-                wire.send(self._channel.write, {"job": number, "request": request})
-        return answer.result()
+    def _read_until_stopping(self) -> Stopping:
+        while True:
+            message, payload = wire.receive(self._channel.read)
+            if isinstance(message, Stopping):
+                return message
+            if isinstance(message, Answer):
+                self._deliver(message)
+            elif isinstance(message, Blob) and message.job is not None:
+                self._keep_blob(message.job, message.digest, payload)
+            else:
+                raise ValueError("a worker does not send that")
+
+    def _keep_blob(self, job: int, digest: str, data: bytes) -> None:
+        if not _DIGEST.fullmatch(digest):  # it becomes the name of a file, and no evidence can refer to it
+            return
+        try:
+            self._store.put_blob(data, digest)
+        except OSError as error:
+            self._spoilt[job] = NotStored("evidence", error)
+
+    def _deliver(self, answer: Answer) -> None:
+        waiting = self._waiting.pop(answer.job)
+        if answer.job in self._spoilt:
+            waiting.set_exception(self._spoilt.pop(answer.job))
+        else:
+            waiting.set_result(answer)
 
     def close(self, reason: str = "the worker was closed") -> None:
-        self.ended = self.ended or reason
+        self.end_reason = self.end_reason or reason
         self._channel.close()

@@ -1,246 +1,197 @@
-"""Run jobs in cells: the one door from plans to workers, for `run`, `explain` and `bisect` alike."""
+"""Run jobs in cells, or find their evidence in the cache. Every command reaches its workers through this."""
 
 import contextlib
 import functools
-import os
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from tfmatrix import digests
-from tfmatrix.backends.placement import Placement
-from tfmatrix.backends.runtime import Runtime
-from tfmatrix.environments import locks
+from tfmatrix.backends.table import AUTO
 from tfmatrix.environments.context import BuildContext
-from tfmatrix.environments.requirements import uses_legacy_keras
-from tfmatrix.errors import NotRun, NotStored, Unsupported
-from tfmatrix.execution import reuse
-from tfmatrix.execution.connection import Connection, worker_digest
-from tfmatrix.execution.limiter import HostLimiter
-from tfmatrix.plan import support
+from tfmatrix.errors import NotRun, NotStored
+from tfmatrix.execution import jobs, reuse
+from tfmatrix.execution.environment_pool import EnvironmentPool
+from tfmatrix.execution.jobs import Job
+from tfmatrix.execution.threads import MadeOnce
+from tfmatrix.execution.worker_code import worker_digest
+from tfmatrix.execution.worker_pool import WorkerPool, variables_for
+from tfmatrix.plan import kinds
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.progress import Progress
 from tfmatrix.store.cache import Cache
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
-from tfmatrix.worker.shared.wire import Json
+from tfmatrix.worker.shared import wire
+from tfmatrix.worker.shared.messages import Answer, CaseFacts, Describe, Failure, Limits, Probe, Request
 
-T = TypeVar("T")
-
-INTERRUPTED = "the run was interrupted"
-_USUAL_PEAK = 1 << 30
-_PLAIN = {
-    "PATH": "/usr/local/bin:/usr/bin:/bin",
-    "LANG": "C.UTF-8",
-    "PYTHONUTF8": "1",
-    "PYTHONHASHSEED": "0",
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "CUDA_VISIBLE_DEVICES": "-1",
-    # glibc would hand each large tensor back to the kernel, and fault it in again on the next run.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-}
+_USUAL_PEAK = 1 << 30  # bytes, for a case that has not run yet
+_SHARE_OF_MEMORY = 0.9  # that one arm may take, unless the matrix says
 
 
-def variables_for(cell: Cell) -> dict[str, str]:
-    """A worker's whole environment. Nothing in it comes from the user's shell."""
-    own = {"TF_USE_LEGACY_KERAS": "1"} if uses_legacy_keras(cell.environment) else {}
-    if os.environ.get("TFMATRIX_START") == "spawn":
-        own["TFMATRIX_START"] = "spawn"
-    return {**_PLAIN, **own, **cell.settings.variables()}
+@dataclass(frozen=True)
+class ExecutionOptions:
+    backend: str = AUTO
+    jobs: int | None = None  # arms at once on a host; by default, by its cores and memory
+    fresh: bool = False  # whether to run again what the cache has
 
 
-def worker_key(cell: Cell) -> Hashable:
-    """Equal for the cells that can share a worker."""
-    return cell.environment, cell.host, tuple(sorted(variables_for(cell).items()))
+@dataclass(frozen=True)
+class Description:
+    """What came of importing a case in a cell."""
+
+    evidence: str  # its digest
+    facts: CaseFacts | None  # None if the import failed
 
 
 class Executor:
     """Safe to call from many threads. Its methods raise NotRun or Unsupported for a cell that cannot work."""
 
-    def __init__(self, matrix: Matrix, cache: Cache, progress: Progress, backend: str, jobs: int | None, fresh: bool):
-        self.matrix, self.cache, self.progress, self.jobs, self.fresh = matrix, cache, progress, jobs, fresh
-        self.build_context = BuildContext(matrix.folder, cache, progress)
-        self.placement = Placement(matrix.config, backend, self.build_context)
+    def __init__(self, matrix: Matrix, cache: Cache, progress: Progress, options: ExecutionOptions) -> None:
+        self.matrix = matrix
+        self.cache = cache
+        self.progress = progress
+        self.environments = EnvironmentPool(
+            matrix.config, options.backend, BuildContext(matrix.folder, cache, progress)
+        )
+        self.workers = WorkerPool(self.environments, cache, options.jobs)
         self.fixture = functools.lru_cache(64)(functools.partial(cache.get, Fixture))
-        self.ran = self.reused = 0
-        self.closed = False
-        self._lock = threading.Lock()
-        self._done: dict[Hashable, Future[Any]] = {}
-        self._workers: dict[Hashable, Connection] = {}
-        self._starting: dict[Hashable, threading.Lock] = {}
-        self._machines: dict[Hashable, Json] = {}
-        self._limiters: dict[str, HostLimiter] = {}
-        self._peaks: dict[str, int] = {}
+        # The counts of arms.
+        self.ran = 0
+        self.reused = 0
 
-    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """The result of the first call, or its exception."""
-        with self._lock:
-            first = key not in self._done
-            future = self._done.setdefault(key, Future())
-        if first:
-            try:
-                future.set_result(make())
-            except OSError as error:
-                future.set_exception(NotRun(f"a file could not be read or written: {error.strerror or error}"))
-            except BaseException as error:
-                future.set_exception(error)
-        return future.result()
-
-    def made(self, *key: Hashable) -> Any:
-        """What `lock` or `runtime` has made under this key so far, or None."""
-        future = self._done.get(key)
-        return future.result() if future and future.done() and not future.exception() else None
-
-    def lock(self, cell: Cell) -> locks.Lock:
-        if reason := support.why_no_cell(cell):
-            raise Unsupported(reason)
-        wanted = cell.environment
-        return self._once(("lock", wanted), lambda: locks.obtain(wanted, self.build_context))
-
-    def runtime(self, cell: Cell) -> Runtime:
-        lock = self.lock(cell)
-        return self._once(("runtime", cell.environment, cell.host), lambda: self.placement.prepare(lock, cell.host))
+        self._fresh = options.fresh
+        self._counting = threading.Lock()
+        self._files: MadeOnce[str] = MadeOnce()
+        self._descriptions: MadeOnce[Description] = MadeOnce()
+        self._peaks: dict[str, int] = {}  # the most memory that a job has taken, by its case's digest
 
     def record(self, case: Case) -> CaseRecord:
-        """The case with its files on the shelf, so that an edit in the middle of a run changes nothing."""
-        files = {
-            place: self._once(path, functools.partial(self.cache.put_file, path)) for place, path in case.files.items()
-        }
-        asked = {
-            key: getattr(case, key) for key in ("name", "kind", "entry", "import_path", "modes", "limit", "options")
-        }
-        return CaseRecord(**asked, files=files)
-
-    def _worker(self, cell: Cell) -> Connection:
-        key, runtime = worker_key(cell), self.runtime(cell)
-        with self._starting.setdefault(key, threading.Lock()):
-            if self.closed:
-                raise NotRun(INTERRUPTED)
-            if failure := self._done.get(("no worker", key)):  # or each arm would wait for a dead host in turn
-                raise NotRun(failure.result())
-            if key not in self._workers or self._workers[key].ended:
-                self._start(key, cell, runtime)
-            return self._workers[key]
-
-    def _start(self, key: Hashable, cell: Cell, runtime: Runtime) -> None:
-        if lost := self._workers.pop(key, None):
-            lost.close()
-        try:
-            if lost and "TensorFlow did not start" in lost.ended:
-                raise NotRun(lost.ended)
-            worker = self._workers[key] = Connection(runtime.launch(variables_for(cell)), self.cache)
-            machine = worker.greet()
-            if machine["platform"] != cell.environment.platform:
-                worker.close()
-                raise NotRun(f"the cell's Python is for {machine['platform']}, not {cell.environment.platform}")
-        except NotRun as failure:
-            self._once(("no worker", key), failure.__str__)
-            raise
-        # The gate comes first: another thread looks for it as soon as the machine is known.
-        self._limiters.setdefault(
-            cell.host, HostLimiter(self.jobs or machine["cores"], int(0.8 * machine["free_memory"]))
-        )
-        self._machines[cell.environment, cell.host] = machine
-
-    def known_machine(self, cell: Cell) -> Json | None:
-        return self._machines.get((cell.environment, cell.host))
-
-    def machine(self, cell: Cell) -> Json:
-        """What the cell's worker says of its machine. Asking does not import TensorFlow."""
-        if not self.known_machine(cell):
-            self._worker(cell)
-        return self._machines[cell.environment, cell.host]
-
-    def slots(self, cell: Cell) -> int:
-        self.machine(cell)
-        return self._limiters[cell.host].slots
-
-    def limits(self, cell: Cell) -> dict[str, float]:
-        config = self.matrix.config
-        return {"timeout": config.timeout, "memory": config.memory or int(0.9 * self.machine(cell)["memory"])}
-
-    def request(
-        self, cell: Cell, task: str, case: CaseRecord | None = None, fixture: str | None = None, **more: Any
-    ) -> Json:
-        request = {"task": task, "settings": dict(cell.settings), **more}
-        if case:
-            about = {"kind": case.kind, "entry": case.entry, "digest": case.digest, **case.options}
-            request |= {"case": about, "files": case.files, "import_path": case.import_path}
-        return request | ({"fixture": fixture} if fixture else {})
-
-    def key(self, cell: Cell, request: Json) -> str:
-        runtime, worker = self.runtime(cell), digests.of_data(worker_digest(), variables_for(cell))
-        return reuse.evidence_key(
-            request, self.lock(cell).digest, runtime.backend, runtime.identity, self.machine(cell), worker
+        """Put the case's files in the cache, so that an edit in the middle of a run changes nothing."""
+        files = {}
+        for place, path in case.files.items():
+            files[place] = self._files.get(path, functools.partial(self.cache.put_file, path))
+        return CaseRecord(
+            name=case.name,
+            kind=case.kind,
+            entry=case.entry,
+            files=files,
+            import_path=list(case.import_path),
+            modes=list(case.modes),
+            limit=case.limit,
+            options=case.options,
         )
 
-    def perform(self, cell: Cell, request: Json) -> Json:
-        """Run a job now, and return the worker's answer."""
-        blobs, limits = {*request.get("files", {}).values(), *request.get("blobs", ())}, self.limits(cell)
-        case = request.get("case", {})
-        peak = self._peaks.get(case.get("digest", ""), 0)
-        if "fixture" in request:
-            fixture = self.fixture(request["fixture"])
-            blobs, peak = blobs | fixture.blobs(), max(peak, fixture.peak)
-            request = {**request, "fixture": fixture.model_dump()}
-        words = f"{case.get('entry', 'probe')} {request.get('mode', request['task'])} on {cell.environment.tensorflow}"
-        with self._limiters[cell.host].entered(peak or _USUAL_PEAK), self.progress.doing(words, slow=False):
-            answer = self._worker(cell).perform({**request, **limits}, blobs)
-        if answer["status"] == "not-run":
-            raise NotRun(answer["detail"])
-        self._peaks[case.get("digest", "")] = max(peak, answer["peak"])
+    def describe(self, cell: Cell, case: CaseRecord) -> Description:
+        """Have the cell import the case. Each cell does, since what a case defines may depend on the version."""
+
+        def ask() -> Description:
+            digest = self.evidence(Job(cell, Describe(), case))
+            return Description(digest, self.cache.get(Evidence, digest).facts)
+
+        return self._descriptions.get((cell, case.name), ask)
+
+    def known_description(self, cell: Cell, case: CaseRecord) -> Description | None:
+        return self._descriptions.if_made((cell, case.name))
+
+    def evidence(self, job: Job) -> str:
+        """Return the digest of a job's evidence: from the cache, or else from running it."""
+        digest = self.stored_evidence(job)
+        was_stored = digest is not None
+        if digest is None:
+            try:
+                digest = self.remember(job, self.perform(job))
+            except OSError as error:
+                raise NotStored("evidence", error) from None
+
+        if job.task.is_arm:
+            with self._counting:
+                if was_stored:
+                    self.reused += 1
+                else:
+                    self.ran += 1
+        return digest
+
+    def stored_evidence(self, job: Job) -> str | None:
+        key = self._key(job)
+        if self._fresh and not isinstance(job.task, Probe):
+            return None
+        return reuse.stored_evidence(self.cache, key, self._limits(job.cell))
+
+    def perform(self, job: Job) -> Answer:
+        """Run a job now, as soon as its host has room for it."""
+        request = self._request(job)
+        blobs = set(job.task.blobs())
+        peak = 0
+        if job.case:
+            blobs.update(job.case.files.values())
+            peak = self._peaks.get(job.case.digest, 0)
+        if fixture := self._fixture_of(job):
+            blobs.update(fixture.blobs())
+            peak = max(peak, fixture.peak)
+
+        limiter = self.workers.limiter(job.cell)
+        with limiter.entered(peak or _USUAL_PEAK), self.progress.doing(str(job), slow=False):
+            answer = self.workers.connection(job.cell).perform(request, self._limits(job.cell), blobs)
+
+        if isinstance(answer.result, Failure) and answer.result.status == "not-run":
+            raise NotRun(answer.result.detail)
+        if job.case and not isinstance(job.task, Describe):  # an import says little of what a step will take
+            self._peaks[job.case.digest] = max(peak, answer.peak)
         return answer
 
-    def remember(self, key: str, request: Json, answer: Json) -> str:
-        start = self.fixture(request["fixture"]).start if "fixture" in request else ""
-        digest = self.cache.put(Evidence(**answer, start=start, code=request.get("case", {}).get("digest", "")))
-        if not answer.get("transient"):
-            self.cache.file_under(key, digest)
+    def remember(self, job: Job, answer: Answer) -> str:
+        """Store an answer as evidence, for later runs too if it would be the same in them. Returns its digest."""
+        digest = self.cache.put(jobs.evidence_from(answer, job.case, self._facts_for(job), self._fixture_of(job)))
+        if not answer.was_killed_from_outside:
+            self.cache.file_under(self._key(job), digest)
         return digest
 
-    def evidence(self, cell: Cell, request: Json) -> str:
-        """The digest of a job's evidence: stored, or else from running it."""
-        key, is_arm = self.key(cell, request), request["task"] not in ("probe", "reference")
-        stored = (
-            None
-            if self.fresh and request["task"] != "probe"
-            else reuse.stored_evidence(self.cache, key, self.limits(cell))
+    def _facts_for(self, job: Job) -> CaseFacts | None:
+        if job.case is None or isinstance(job.task, Describe) or kinds.KINDS[job.case.kind].runs_as_written:
+            return None
+        return self.describe(job.cell, job.case).facts
+
+    def _fixture_of(self, job: Job) -> Fixture | None:
+        if job.fixture is None:
+            return None
+        return self.fixture(job.fixture)
+
+    def _request(self, job: Job) -> Request:
+        return jobs.request_for(job, self._facts_for(job), self._fixture_of(job))
+
+    def _limits(self, cell: Cell) -> Limits:
+        config = self.matrix.config
+        memory = config.memory or int(_SHARE_OF_MEMORY * self.workers.machine(cell).memory)
+        return Limits(config.timeout, memory)
+
+    def _key(self, job: Job) -> str:
+        runtime = self.environments.runtime(job.cell)
+        # The fixture's digest stands for its content, which may name thousands of variables.
+        request = jobs.request_for(job, self._facts_for(job), fixture=None)
+        return reuse.evidence_key(
+            request=wire.to_plain(request),
+            fixture=job.fixture,
+            lock=self.environments.lock(job.cell).digest,
+            backend=runtime.backend,
+            runtime=runtime.identity,
+            machine=self.workers.machine(job.cell),
+            worker=digests.of_data(worker_digest(), variables_for(job.cell)),
         )
-        try:
-            digest = stored or self.remember(key, request, self.perform(cell, request))
-        except OSError as error:
-            raise NotStored("evidence", error) from None
-        with self._lock:
-            self.reused += is_arm and bool(stored)
-            self.ran += is_arm and not stored
-        return digest
-
-    def release(self, cell: Cell) -> None:
-        """End the cell's worker, to free its memory. A later job starts another."""
-        if worker := self._workers.get(worker_key(cell)):
-            worker.close()
 
     def close(self) -> None:
-        self.closed = True
-        self.build_context.children.stop_all()
-        for key, starting in list(self._starting.items()):
-            waited = starting.acquire(
-                timeout=3
-            )  # a container that is being made must be known before it can be removed
-            if worker := self._workers.get(key):
-                worker.close(INTERRUPTED)
-            if waited:
-                starting.release()
+        self.workers.is_closed = True  # first, so that a stopped build reads as an interruption
+        self.environments.close()
+        self.workers.close()
 
 
 @contextlib.contextmanager
-def open_executor(matrix: Matrix, backend: str, jobs: int | None = None, fresh: bool = False) -> Iterator[Executor]:
+def open_executor(matrix: Matrix, options: ExecutionOptions, progress: Progress) -> Iterator[Executor]:
+    """An executor whose workers, builds and scratch space all end with the block."""
     cache = Cache()
-    with cache.in_use(), Progress() as progress:
-        executor = Executor(matrix, cache, progress, backend, jobs, fresh)
+    with cache.in_use():
+        executor = Executor(matrix, cache, progress, options)
         try:
             yield executor
         finally:

@@ -1,5 +1,6 @@
 """Get each case's fixture: from the cache, or frozen in the first cell where the case works."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,101 +8,148 @@ from dataclasses import dataclass, field
 from tfmatrix import digests, disk
 from tfmatrix.errors import NotRun, NotStored, Unsupported
 from tfmatrix.execution import reuse
-from tfmatrix.execution.executor import Executor, worker_key
-from tfmatrix.execution.limiter import in_parallel
-from tfmatrix.plan.cases import SCRIPT
+from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.jobs import Job, mode_spec
+from tfmatrix.execution.threads import in_parallel
+from tfmatrix.execution.worker_pool import worker_key
+from tfmatrix.plan import kinds, modes
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
+from tfmatrix.worker.shared.messages import Answer, Freeze, Frozen
 from tfmatrix.worker.shared.scheme import SCHEME
 
-_MOST_TRIES = 3  # for a case that builds, but whose step fails
+_MOST_TRIES = 3  # cells, for a case that builds but whose step fails
 
 
 @dataclass
 class Fixtures:
-    """By case name. A case that built nowhere has, for each cell, the digest of its evidence or why it did not run."""
-
-    digests: dict[str, str] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)  # by the case's name
+    # By a case's name and a cell's id: the digest of the evidence that it did not build there, or why it did not run.
     failures: dict[tuple[str, str], str | NotRun] = field(default_factory=dict)
-    # Where the step failed, a fixture lacks its lazily made variables and its nudge is a guess. It is the last resort.
-    unmeasured: dict[str, list[Fixture]] = field(default_factory=dict)
 
     def why_not(self, store: ContentStore, case: str) -> str:
-        """What went wrong in the first cell that was tried, if any was."""
-        failure = next((failure for (name, _), failure in self.failures.items() if name == case), NotRun("no cell ran"))
-        return str(failure) if isinstance(failure, NotRun) else store.get(Evidence, failure).detail
+        """Say what went wrong in the first cell that was tried, if any was."""
+        for (name, _), failure in self.failures.items():
+            if name != case:
+                continue
+            if isinstance(failure, NotRun):
+                return str(failure)
+            return store.get(Evidence, failure).detail
+        return "no cell ran"
 
 
-def _keys(executor: Executor, case: CaseRecord) -> list[str]:
-    """The second is for a fixture whose freezing a limit cut short, so that other limits measure the case anew."""
-    limits = [executor.matrix.config.timeout, executor.matrix.config.memory]
-    return [digests.of_data("fixture", SCHEME, case.digest, under) for under in (None, limits)]
+def _freeze_job(cell: Cell, case: CaseRecord) -> Job:
+    first, *others = [mode for mode in modes.MODES.values() if mode.can_freeze]
+    return Job(cell, Freeze([mode_spec(mode) for mode in others]), case, mode=first)
 
 
-def _stored(executor: Executor, case: CaseRecord) -> str | None:
-    return next(filter(None, (reuse.stored_fixture(executor.cache, key) for key in _keys(executor, case))), None)
+class _Freezer:
+    def __init__(self, executor: Executor, given: dict[str, str]) -> None:
+        self.found = Fixtures(dict(given))
+        self._executor = executor
+        self._cache = executor.cache
+        # By the case's name: the fixtures from cells in which its step failed. They are the last resort.
+        self._unmeasured: dict[str, list[Fixture]] = {}
+
+    def _key(self, case: CaseRecord, cut_short: bool) -> str:
+        """A fixture whose freezing a limit cut short has the limits in its key, so that others measure it anew."""
+        config = self._executor.matrix.config
+        limits = [config.timeout, config.memory] if cut_short else None
+        return digests.of_data("fixture", SCHEME, case.digest, limits)
+
+    def _stored(self, case: CaseRecord) -> str | None:
+        whole = reuse.stored_fixture(self._cache, self._key(case, cut_short=False))
+        return whole or reuse.stored_fixture(self._cache, self._key(case, cut_short=True))
+
+    def _store(self, case: CaseRecord, fixture: Fixture, cut_short: bool = False) -> str:
+        with disk.locked(self._cache.root / "fixtures.lock"):  # of two runs at once, both take the first one's
+            if stored := self._stored(case):
+                return stored
+            digest = self._cache.put(fixture)
+            self._cache.file_under(self._key(case, cut_short), digest)
+            return digest
+
+    def take_stored(self, case: CaseRecord) -> None:
+        if stored := self._stored(case):
+            self.found.digests[case.name] = stored
+
+    def is_worth_trying(self, case: CaseRecord) -> bool:
+        if case.name in self.found.digests:
+            return False
+        return len(self._unmeasured.get(case.name, ())) < _MOST_TRIES
+
+    def try_in(self, cell: Cell, case: CaseRecord) -> None:
+        failure: str | NotRun | None
+        try:
+            failure = self._freeze(cell, case)
+        except NotRun as reason:
+            failure = reason
+        except OSError as error:
+            failure = NotStored("fixture", error)
+        if failure is not None:
+            self.found.failures[case.name, cell.id] = failure
+
+    def _freeze(self, cell: Cell, case: CaseRecord) -> str | None:
+        """Returns the digest of the evidence, if the case does not import or build."""
+        description = self._executor.describe(cell, case)
+        if description.facts is None:
+            return description.evidence
+
+        job = _freeze_job(cell, case)
+        if known_failure := self._executor.stored_evidence(job):
+            return known_failure
+        answer = self._executor.perform(job)
+        if not isinstance(answer.result, Frozen):
+            return self._executor.remember(job, answer)
+
+        self._keep(cell, case, answer.result, answer)
+        return None
+
+    def _keep(self, cell: Cell, case: CaseRecord, frozen: Frozen, answer: Answer) -> None:
+        fixture = Fixture(**dataclasses.asdict(frozen.fixture), frozen_by=str(cell.environment), peak=answer.peak)
+        if answer.was_killed_from_outside:  # its nudge is a guess, so it serves this run alone
+            self.found.digests[case.name] = self._cache.put(fixture)
+        elif frozen.is_measured or answer.was_cut_short:
+            self.found.digests[case.name] = self._store(case, fixture, answer.was_cut_short)
+        else:
+            self._unmeasured.setdefault(case.name, []).append(fixture)
+
+    def fall_back_on_unmeasured(self, case: CaseRecord, cells: Sequence[Cell]) -> None:
+        if case.name in self.found.digests or case.name not in self._unmeasured:
+            return
+        try:
+            self.found.digests[case.name] = self._store(case, self._unmeasured[case.name][0])
+        except OSError as error:
+            for cell in cells:
+                self.found.failures[case.name, cell.id] = NotStored("fixture", error)
 
 
-def _store(executor: Executor, case: CaseRecord, fixture: Fixture, cut_short: bool = False) -> str:
-    with disk.locked(executor.cache.root / "fixtures.lock"):  # of two runs at once, both take the first one's
-        if stored := _stored(executor, case):
-            return stored
-        digest = executor.cache.put(fixture)
-        executor.cache.file_under(_keys(executor, case)[cut_short], digest)
-        return digest
-
-
-def _freeze(executor: Executor, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
-    request = executor.request(cell, "freeze", case)
-    key = executor.key(cell, request)
-    if not executor.fresh and (failure := reuse.stored_evidence(executor.cache, key, executor.limits(cell))):
-        found.failures[case.name, cell.id] = failure
-        return
-    answer = executor.perform(cell, request)
-    if answer["status"] != "ok":
-        found.failures[case.name, cell.id] = executor.remember(key, request, answer)
-        return
-    fixture = Fixture(**answer["fixture"], frozen_by=str(cell.environment), peak=answer["peak"])
-    if answer.get("transient"):  # killed from outside, so its nudge is a guess: it serves this run alone
-        found.digests[case.name] = executor.cache.put(fixture)
-    elif "changed" in answer["fixture"] or answer["cut_short"]:
-        found.digests[case.name] = _store(executor, case, fixture, answer["cut_short"])
-    else:
-        found.unmeasured.setdefault(case.name, []).append(fixture)
-
-
-def _attempt(executor: Executor, cell: Cell, found: Fixtures, case: CaseRecord) -> None:
+def _try_cell(executor: Executor, freezer: _Freezer, cell: Cell, cases: Sequence[CaseRecord]) -> None:
     try:
-        _freeze(executor, cell, found, case)
-    except NotRun as failure:
-        found.failures[case.name, cell.id] = failure
-    except OSError as error:
-        found.failures[case.name, cell.id] = NotStored("fixture", error)
+        slots = executor.workers.limiter(cell).slots
+    except (NotRun, Unsupported):  # the cell's own arms report it
+        return
+    subject = cases[0].name if len(cases) == 1 else f"{len(cases)} cases"
+    with executor.progress.doing(f"freezing {subject}"):
+        in_parallel(functools.partial(freezer.try_in, cell), cases, slots)
 
 
 def freeze(executor: Executor, cases: Sequence[CaseRecord], cells: Sequence[Cell], given: dict[str, str]) -> Fixtures:
     """`cells` are tried in order. `given` has the fixtures that the user named."""
-    found = Fixtures(dict(given))
-    wanted = [case for case in cases if case.kind != SCRIPT and case.name not in given]
-    found.digests |= {case.name: stored for case in wanted if (stored := _stored(executor, case))}
+    freezer = _Freezer(executor, given)
+    wanted = [case for case in cases if not kinds.KINDS[case.kind].runs_as_written and case.name not in given]
+    for case in wanted:
+        freezer.take_stored(case)
+
     for cell in cells:
-        wanted = [case for case in wanted if case.name not in found.digests]
-        missing = [case for case in wanted if len(found.unmeasured.get(case.name, ())) < _MOST_TRIES]
+        missing = [case for case in wanted if freezer.is_worth_trying(case)]
         if not missing:
             break
-        try:
-            slots = executor.slots(cell)
-        except (NotRun, Unsupported):
-            continue
-        with executor.progress.doing(f"freezing {missing[0].name if len(missing) == 1 else f'{len(missing)} cases'}"):
-            in_parallel(functools.partial(_attempt, executor, cell, found), missing, slots)
-        if worker_key(cell) != worker_key(cells[0]):
-            executor.release(cell)
+        _try_cell(executor, freezer, cell, missing)
+        if worker_key(cell) != worker_key(cells[0]):  # the first cell's arms come next, and need its worker
+            executor.workers.release(cell)
+
     for case in wanted:
-        if case.name not in found.digests and case.name in found.unmeasured:
-            try:
-                found.digests[case.name] = _store(executor, case, found.unmeasured[case.name][0])
-            except OSError as error:
-                found.failures |= {(case.name, cell.id): NotStored("fixture", error) for cell in cells}
-    return found
+        freezer.fall_back_on_unmeasured(case, cells)
+    return freezer.found

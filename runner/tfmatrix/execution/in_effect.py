@@ -1,67 +1,95 @@
 """Record what was really in effect in a cell, and flag a setting that did not take."""
 
+import dataclasses
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmatrix.execution.executor import Executor
+from tfmatrix.plan import axes
+from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.versions import release
 from tfmatrix.store.documents import CellRecord, Evidence
 
-# The CPU flag that each instruction set needs, and the words by which oneDNN's log names it.
-_ISAS = {
-    "SSE41": ("sse4_1", r"SSE4\.1"),
-    "AVX": ("avx", r"AVX$"),
-    "AVX2": ("avx2", r"AVX2$"),
-    "AVX2_VNNI": ("avx_vnni", r"AVX2 with Intel DL Boost"),
-    "AVX512_CORE": ("avx512bw", r"AVX-512 with AVX512BW"),
-    "AVX512_CORE_VNNI": ("avx512_vnni", r"AVX-512 with Intel DL Boost$"),
-    "AVX512_CORE_BF16": ("avx512_bf16", r"bfloat16 support$"),
-    "AVX512_CORE_AMX": ("amx_tile", r"AMX"),
+
+class _Signs(NamedTuple):
+    cpu_flag: str
+    in_log: str  # a pattern for the words by which oneDNN's log names it
+
+
+_INSTRUCTION_SETS = {
+    "SSE41": _Signs("sse4_1", r"SSE4\.1"),
+    "AVX": _Signs("avx", r"AVX$"),
+    "AVX2": _Signs("avx2", r"AVX2$"),
+    "AVX2_VNNI": _Signs("avx_vnni", r"AVX2 with Intel DL Boost"),
+    "AVX512_CORE": _Signs("avx512bw", r"AVX-512 with AVX512BW"),
+    "AVX512_CORE_VNNI": _Signs("avx512_vnni", r"AVX-512 with Intel DL Boost$"),
+    "AVX512_CORE_BF16": _Signs("avx512_bf16", r"bfloat16 support$"),
+    "AVX512_CORE_AMX": _Signs("amx_tile", r"AMX"),
 }
 
 
-def in_effect(probe: Evidence) -> dict[str, Any]:
-    isa = re.search(r"cpu,isa:(.*)", probe.log)
-    return {**probe.extra, **({"isa": isa[1].strip()} if isa else {})}
-
-
-def did_not_take(axes: dict[str, Any], effect: dict[str, Any], instruction_sets: list[str]) -> list[str]:
-    found = []
-    for axis in ("onednn", "determinism", "threads", "inter_threads"):
-        if axes[axis] != "default" and axis in effect and effect[axis] != axes[axis]:
-            found.append(f"{axis} = {axes[axis]} did not take: it was {effect[axis]}".lower())
-    if axes["isa"] != "default":
-        flag, words = _ISAS[axes["isa"]]
-        if "isa" in effect and not re.search(words, effect["isa"]):
-            found.append(f"isa = {axes['isa']} did not take: oneDNN used {effect['isa']}")
-        elif "isa" not in effect and flag not in instruction_sets:
-            found.append(f"isa = {axes['isa']} did not take: this CPU lacks it")
-        elif "isa" not in effect:
-            found.append(f"isa = {axes['isa']} may not have taken: oneDNN's kernels did not run, and only they obey it")
-    keras = effect.get("keras")
-    if keras and axes["keras"] != "default":
-        took = release(keras)[0] == 2 if axes["keras"] == "legacy" else release(keras) == release(axes["keras"])
-        found += [] if took else [f"keras = {axes['keras']} did not take: it was {keras}"]
+def _read_probe(probe: Evidence) -> dict[str, Any]:
+    found = dict(probe.extra)
+    if logged := re.search(r"cpu,isa:(.*)", probe.log):  # oneDNN tells it in no other way
+        found[axes.ISA.name] = logged[1].strip()
     return found
 
 
+def _isa_warning(asked: str, used: str | None, cpu_flags: list[str]) -> str | None:
+    if asked == axes.DEFAULT:
+        return None
+    signs = _INSTRUCTION_SETS[asked]
+    if used is None and signs.cpu_flag not in cpu_flags:
+        return f"isa = {asked} did not take: this CPU lacks it"
+    if used is None:
+        return f"isa = {asked} may not have taken: oneDNN's kernels did not run, and only they obey it"
+    if not re.search(signs.in_log, used):
+        return f"isa = {asked} did not take: oneDNN used {used}"
+    return None
+
+
+def _keras_warning(asked: str, used: str | None) -> str | None:
+    if asked == axes.DEFAULT or not used:
+        return None
+    major, minor = release(used)
+    if asked == axes.LEGACY and major == 2:
+        return None
+    if asked != axes.LEGACY and (major, minor) == release(asked):
+        return None
+    return f"keras = {asked} did not take: it was {used}"
+
+
+def did_not_take(asked: AxisValues, in_effect: dict[str, Any], cpu_flags: list[str]) -> list[str]:
+    """Return a warning for each axis whose value in effect is not the one that was asked for."""
+    warnings: list[str | None] = []
+    for name, axis in axes.AXES.items():
+        if not axis.is_probed or asked[name] == axes.DEFAULT or name not in in_effect:
+            continue
+        if in_effect[name] != asked[name]:
+            warnings.append(f"{name} = {asked[name]} did not take: it was {in_effect[name]}".lower())
+
+    warnings.append(_isa_warning(asked[axes.ISA.name], in_effect.get(axes.ISA.name), cpu_flags))
+    warnings.append(_keras_warning(asked[axes.KERAS.name], in_effect.get(axes.KERAS.name)))
+    return [warning for warning in warnings if warning]
+
+
 def cell_record(executor: Executor, cell: Cell, probe: Evidence | None) -> CellRecord:
-    """From what the lab has learnt so far; it starts no work."""
+    """Write down what the executor has learnt of a cell so far. This starts no work."""
     known: dict[str, Any] = {}
-    if lock := executor.made("lock", cell.environment):
-        known |= {
-            "lock": executor.cache.put_blob(lock.text.encode()),
-            "lock_name": lock.name,
-            "packages": lock.packages,
-        }
-    if runtime := executor.made("runtime", cell.environment, cell.host):
-        known |= {"backend": runtime.backend, "emulated": runtime.emulated, "runtime": runtime.identity}
-    if machine := executor.known_machine(cell):
-        known["machine"] = {key: value for key, value in machine.items() if key != "free_memory"}
-    if probe and probe.status == "ok":
-        known["in_effect"] = in_effect(probe)
-        known["warnings"] = did_not_take(cell.axes, known["in_effect"], known["machine"]["instruction_sets"])
+    if lock := executor.environments.known_lock(cell):
+        known.update(lock=executor.cache.put_blob(lock.text.encode()), lock_name=lock.name, packages=lock.packages)
+    if runtime := executor.environments.known_runtime(cell):
+        known.update(backend=runtime.backend, emulated=runtime.emulated, runtime=runtime.identity)
+
+    machine = executor.workers.known_machine(cell)
+    if machine:
+        known["machine"] = dataclasses.asdict(machine)
+        del known["machine"]["free_memory"]  # it differs from one run to the next
+
+    if machine and probe and probe.status == "ok":
+        known["in_effect"] = _read_probe(probe)
+        known["warnings"] = did_not_take(cell.axes, known["in_effect"], machine.instruction_sets)
     elif probe:
         known["warnings"] = [f"the settings in effect could not be read: {probe.detail}"]
     return CellRecord(id=cell.id, axes=cell.axes, name=cell.name, **known)

@@ -2,29 +2,29 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from collections.abc import Iterator
 
 
 class HostLimiter:
     """Lets in as many arms as there are slots and as fit in memory, and always one."""
 
     def __init__(self, slots: int, memory: int) -> None:
-        self.slots, self._memory = slots, memory
-        self._inside: list[int] = []
+        self.slots = slots
+        self._memory = memory
+        self._inside: list[int] = []  # the memory of each arm that runs
         self._changed = threading.Condition()
+
+    def _has_room_for(self, memory: int) -> bool:
+        if not self._inside:
+            return True
+        return len(self._inside) < self.slots and sum(self._inside) + memory <= self._memory
 
     @contextlib.contextmanager
     def entered(self, memory: int) -> Iterator[None]:
-        def has_room() -> bool:
-            return not self._inside or (len(self._inside) < self.slots and sum(self._inside) + memory <= self._memory)
-
+        """Wait for room for an arm that is expected to take `memory` bytes, and hold it during the block."""
         with self._changed:
-            self._changed.wait_for(has_room)
+            while not self._has_room_for(memory):
+                self._changed.wait()
             self._inside.append(memory)
         try:
             yield
@@ -32,12 +32,3 @@ class HostLimiter:
             with self._changed:
                 self._inside.remove(memory)
                 self._changed.notify_all()
-
-
-def in_parallel(function: Callable[[T], R], items: Iterable[T], width: int) -> list[R]:
-    """Like map(). After an exception, such as Ctrl-C, it waits for nothing."""
-    pool = ThreadPoolExecutor(max(width, 1))
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

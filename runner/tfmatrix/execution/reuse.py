@@ -1,66 +1,80 @@
 """When stored evidence may stand for a new run."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from tfmatrix import digests
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Evidence, Fixture
-
-_MACHINE = ("platform", "os", "libc", "cpu", "instruction_sets", "cores", "python_build")
+from tfmatrix.worker.shared.messages import Limits, Machine
 
 
 def evidence_key(
-    request: Mapping[str, Any],
+    *,
+    request: object,
+    fixture: str | None,
     lock: str,
     backend: str,
     runtime: Mapping[str, str],
-    machine: Mapping[str, Any],
+    machine: Machine,
     worker: str,
 ) -> str:
-    """Covers all that could change an arm's evidence. The request holds the case, its files, fixture and settings."""
-    return digests.of_data(request, lock, backend, runtime, {key: machine[key] for key in _MACHINE}, worker)
+    """Digest all that could change a job's evidence. The request holds the case, its files, the mode and settings."""
+    # Memory changes no result; it only sets limits, which `holds_under` checks.
+    without_memory = dataclasses.replace(machine, memory=0, free_memory=0)
+    return digests.of_data(request, fixture, lock, backend, runtime, vars(without_memory), worker)
 
 
-def holds_under(evidence: Evidence, limits: Mapping[str, float]) -> bool:
-    """An arm that hit a limit runs again when that is raised, and any arm when it would now hit one."""
+def holds_under(evidence: Evidence, limits: Limits) -> bool:
+    """An arm that hit a limit runs again when that is changed, and any arm when it would now hit one."""
     if evidence.limit:
-        return all(limits[name] == value for name, value in evidence.limit.items())
-    return evidence.seconds <= limits["timeout"] and evidence.peak <= limits["memory"]
+        return all(getattr(limits, name) == value for name, value in evidence.limit.items())
+    return evidence.seconds <= limits.timeout and evidence.peak <= limits.memory
 
 
-def _touch(store: ContentStore, key: str) -> None:
+def _mark_as_used(store: ContentStore, key: str) -> None:
     with contextlib.suppress(OSError):  # `clean --keep` goes by this
         os.utime(store.index_path(key))
 
 
-def _looks_sound(store: ContentStore, blob: str, written: int) -> bool:
+def _looks_sound(store: ContentStore, blob: str, evidence_written: int) -> bool:
     """Full tensors are too large to hash on every run, so only those that were written after their evidence are."""
     try:
-        return store.blob_path(blob).stat().st_mtime_ns <= written or store.has_sound_blob(blob)
+        is_untouched = store.blob_path(blob).stat().st_mtime_ns <= evidence_written
     except FileNotFoundError:
         return False
+    return is_untouched or store.has_sound_blob(blob)
 
 
-def stored_evidence(store: ContentStore, key: str, limits: Mapping[str, float]) -> str | None:
+def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None:
+    """Return the digest of the evidence under `key`, if it is whole and holds under these limits."""
     found = store.look_up(Evidence, key)
-    if not found or not holds_under(found[1], limits):
+    if not found:
         return None
     digest, evidence = found
+    if not holds_under(evidence, limits):
+        return None
+
     if evidence.values and not store.has_sound_blob(evidence.values):
         return None
     written = store.document_path(Evidence, digest).stat().st_mtime_ns
     if not all(_looks_sound(store, blob, written) for blob in evidence.full_tensors()):
         return None
-    _touch(store, key)
+
+    _mark_as_used(store, key)
     return digest
 
 
 def stored_fixture(store: ContentStore, key: str) -> str | None:
+    """Return the digest of the fixture under `key`, if it is whole."""
     found = store.look_up(Fixture, key)
-    if not found or not all(map(store.has_sound_blob, found[1].blobs())):
+    if not found:
         return None
-    _touch(store, key)
-    return found[0]
+    digest, fixture = found
+    if not all(map(store.has_sound_blob, fixture.blobs())):
+        return None
+
+    _mark_as_used(store, key)
+    return digest

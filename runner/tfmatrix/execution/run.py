@@ -1,199 +1,198 @@
-"""One run: lock, build, freeze, then every arm of the chosen cells and cases."""
+"""One run: freeze the fixtures, and then run every arm of the chosen cells and cases."""
 
 import contextlib
 import datetime
-import re
-import threading
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from importlib import metadata
-from typing import TypeVar
 
 from tfmatrix.errors import NotRun, Unsupported
-from tfmatrix.execution import freezing, in_effect
-from tfmatrix.execution.executor import INTERRUPTED, Executor, worker_key
-from tfmatrix.execution.limiter import in_parallel
-from tfmatrix.plan import support
-from tfmatrix.plan.cases import SCRIPT, Case
+from tfmatrix.execution import building, freezing, in_effect
+from tfmatrix.execution.arms import arm_job
+from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.jobs import Job
+from tfmatrix.execution.threads import in_parallel
+from tfmatrix.execution.worker_pool import INTERRUPTED, worker_key
+from tfmatrix.plan import kinds, support
+from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.modes import REFERENCE
-from tfmatrix.store.documents import Accept, Arm, CaseRecord, Evidence, Manifest, Status
+from tfmatrix.store.documents import Accept, Arm, CaseRecord, Evidence, Manifest
 from tfmatrix.worker.shared.machine import cores
+from tfmatrix.worker.shared.messages import Probe
 
-T = TypeVar("T")
-
-_LOCKS_AT_ONCE = 4
-# Spares most cases an arm. One that turns out to have no reference gets no row.
-_MAY_DEFINE_REFERENCE = re.compile(rb"(?m)(def|import|as|,|^) *reference *($|[(=:,)#\r])|import +\*|globals\(\)|exec\(")
-
-
-def lock_all(executor: Executor, cells: Sequence[Cell]) -> None:
-    """First, so that a version that does not exist stops the run before any long work."""
-
-    def lock(cell: Cell) -> None:
-        try:
-            executor.lock(cell)
-        except Unsupported as reason:
-            executor.matrix.refuse_if_named(cell, str(reason))
-        except NotRun:
-            pass
-
-    in_parallel(lock, cells, _LOCKS_AT_ONCE)
-
-
-def _by_host(cells: Sequence[Cell]) -> list[list[Cell]]:
-    return [[cell for cell in cells if cell.host == host] for host in dict.fromkeys(cell.host for cell in cells)]
-
-
-def _build_ahead(executor: Executor, cells: Sequence[Cell]) -> None:
-    """Builds mostly wait for the network and the disk, so they go on while the first cell works.
-
-    The first cell's worker starts now too, while the stored fixtures are checked.
-    """
-
-    def start(cell: Cell) -> None:
-        with contextlib.suppress(Exception):
-            executor.machine(cell)
-
-    def build(of_one_host: list[Cell]) -> None:
-        for cell in of_one_host:
-            with contextlib.suppress(Exception):  # the cell's own arms report it
-                if not executor.closed:
-                    executor.runtime(cell)
-
-    threading.Thread(target=start, args=(cells[0],), daemon=True).start()
-    for of_one_host in _by_host(cells):
-        later = [cell for cell in of_one_host if cell.environment != cells[0].environment or cell.host != cells[0].host]
-        threading.Thread(target=build, args=(later,), daemon=True).start()
+# Two at least, so that one worker imports TensorFlow while the last arms of another finish.
+_FEWEST_WORKERS = 2
+_MOST_WORKERS = 8
+_UNFINISHED = Evidence(status="not-run", detail=f"{INTERRUPTED}; run again to fill it in")
 
 
 class Run:
     def __init__(self, executor: Executor, cells: Sequence[Cell], cases: Sequence[Case]) -> None:
-        self.executor, self.cases = executor, {case.name: case for case in cases}
-        self.cells = sorted(cells, key=lambda cell: cell != executor.matrix.baseline)
-        self.records = {case.name: executor.record(case) for case in executor.matrix.cases}
+        self.executor = executor
+        self.cells = sorted(cells, key=lambda cell: cell != executor.matrix.baseline)  # the baseline first
         self.fixtures = freezing.Fixtures()
-        self.evidence: dict[tuple[str, str, str], str | Evidence] = {}
-        self.probes: dict[Cell, Evidence] = {}
         self.interrupted = False
 
-    def _source(self, case: CaseRecord) -> bytes:
-        return self.executor.cache.blob(case.files[case.entry]) if case.kind == "case" else b""
-
-    def _modes(self, case: CaseRecord) -> list[str]:
-        has_reference = _MAY_DEFINE_REFERENCE.search(self._source(case))
-        return [*case.modes, *([REFERENCE] if has_reference else [])]
-
-    def _arm(self, cell: Cell, case: CaseRecord, mode: str) -> str:
-        executor = self.executor
-        if (
-            reason := support.why_no_cell(cell)
-            or support.why_no_mode(cell, mode)
-            or self.cases[case.name].why_no_mode(mode)
-        ):
-            raise Unsupported(reason)
-        if case.kind == SCRIPT:
-            return executor.evidence(cell, executor.request(cell, "script", case))
-        fixture = self.fixtures.digests.get(case.name)
-        if fixture is None:
-            executor.machine(cell)  # raises the reason, if it lies with the cell
-            failure = self.fixtures.failures[case.name, cell.id]
-            if isinstance(failure, NotRun):
-                raise failure
-            return failure
-        # Only for a case with STEPS, so that adding a mode reruns no other case's eager arm.
-        repeats = "steps" in case.options or b"STEPS" in self._source(case)
-        more = {"has_traced_twin": True} if mode == "eager" and case.modes[1:] and repeats else {}
-        task = "reference" if mode == REFERENCE else "arm"
-        return executor.evidence(cell, executor.request(cell, task, case, fixture, mode=mode, **more))
-
-    def _job(self, job: tuple[Cell, CaseRecord | None, str]) -> None:
-        cell, case, mode = job
-        if case is None:
-            with contextlib.suppress(NotRun, Unsupported):
-                self.probes[cell] = self.executor.cache.get(
-                    Evidence, self.executor.evidence(cell, self.executor.request(cell, "probe"))
-                )
-            return
-        outcome: str | Evidence
-        try:
-            outcome = self._arm(cell, case, mode)
-        except (NotRun, Unsupported) as reason:
-            status: Status = "not-run" if isinstance(reason, NotRun) else "unsupported"
-            outcome = Evidence(status=status, detail=str(reason))
-        if not self.executor.closed or isinstance(outcome, str):
-            self.evidence[case.name, cell.id, mode] = outcome
-        if mode != REFERENCE:
-            self.executor.progress.advance()
-
-    def _group(self, cells: list[Cell]) -> None:
-        """The cells that share a worker. Traced modes take longest, so they start first."""
-        slots = 1
-        for cell in cells:
-            with contextlib.suppress(NotRun, Unsupported):
-                slots = self.executor.slots(cell)
-        cases = [self.records[name] for name in self.cases]
-        jobs: list[tuple[Cell, CaseRecord | None, str]] = [
-            (cell, case, mode) for case in cases for cell in cells for mode in reversed(self._modes(case))
-        ]
-        in_parallel(self._job, [*((cell, None, "") for cell in cells), *jobs], slots)
-        self.executor.release(cells[0])
-
-    def _host(self, cells: list[Cell]) -> None:
-        groups: dict[object, list[Cell]] = {}
-        for cell in cells:
-            groups.setdefault(worker_key(cell), []).append(cell)
-        # Two at least, so that one worker imports TensorFlow while the last arms of another finish.
-        in_parallel(self._group, groups.values(), max(2, min(self.executor.jobs or cores(), 8)))
+        self._plans = {case.name: case for case in cases}
+        self._all_cases = [executor.record(case) for case in executor.matrix.cases]
+        self._cases = [case for case in self._all_cases if case.name in self._plans]
+        self._probes: dict[Cell, Evidence] = {}
+        # By case, cell and mode: the digest of what a worker said, or why no worker was asked.
+        self._outcomes: dict[tuple[str, str, str], str | Evidence] = {}
 
     def freeze(self, given: dict[str, str]) -> None:
-        lock_all(self.executor, self.cells)
-        self.fixtures = freezing.freeze(self.executor, [self.records[name] for name in self.cases], self.cells, given)
+        """`given` has the fixtures that the user named."""
+        building.lock_all(self.executor, self.cells)
+        self.fixtures = freezing.freeze(self.executor, self._cases, self.cells, given)
 
     def perform(self, given: dict[str, str]) -> None:
-        """After Ctrl-C it returns too, and the manifest has what was finished."""
+        """Do all the work. After Ctrl-C it returns too, and the manifest has what was finished."""
+        arms_per_cell = sum(len(case.modes) for case in self._cases)
         try:
-            self.executor.progress.expect(len(self.cells) * sum(len(case.modes) for case in self.cases.values()))
-            lock_all(self.executor, self.cells)
-            _build_ahead(self.executor, self.cells)
+            self.executor.progress.expect(len(self.cells) * arms_per_cell)
+            building.lock_all(self.executor, self.cells)
+            building.build_ahead(self.executor, self.cells)
             with self.executor.cache.room_kept():
                 self.freeze(given)
-                hosts = _by_host(self.cells)
-                in_parallel(self._host, hosts, len(hosts))
+                hosts = building.by_host(self.cells)
+                in_parallel(self._run_host, hosts, len(hosts))
         except KeyboardInterrupt:
             self.interrupted = True
             self.executor.close()
 
-    def despite_ctrl_c(self, step: Callable[[], T]) -> T:
-        """For the short steps after the last arm: the run's first Ctrl-C does not cost their table."""
+    def _run_host(self, cells: list[Cell]) -> None:
+        by_worker: dict[Hashable, list[Cell]] = {}
+        for cell in cells:
+            by_worker.setdefault(worker_key(cell), []).append(cell)
+        at_once = min(self.executor.workers.jobs or cores(), _MOST_WORKERS)
+        in_parallel(self._run_worker, by_worker.values(), max(at_once, _FEWEST_WORKERS))
+
+    def _run_worker(self, cells: list[Cell]) -> None:
+        """Run the cells that share a worker, and then end it."""
+        slots = 1
+        for cell in cells:
+            with contextlib.suppress(NotRun, Unsupported):
+                slots = self.executor.workers.limiter(cell).slots
+        in_parallel(lambda step: step(), self._steps_for(cells), slots)
+        self.executor.workers.release(cells[0])
+
+    def _steps_for(self, cells: list[Cell]) -> list[Callable[[], None]]:
+        steps: list[Callable[[], None]] = [functools.partial(self._probe, cell) for cell in cells]
+        # Descriptions come before all arms, so that no arm holds a thread while it waits for one.
+        for case in self._cases:
+            if _is_imported(case):
+                steps += [functools.partial(self._describe, cell, case) for cell in cells]
+        for case in self._cases:
+            for cell in cells:
+                # Traced modes take longest, so they start first.
+                steps += [functools.partial(self._run_arm, cell, case, mode) for mode in reversed(_arms_of(case))]
+        return steps
+
+    def _probe(self, cell: Cell) -> None:
+        with contextlib.suppress(NotRun, Unsupported):  # the cell's arms report it
+            digest = self.executor.evidence(Job(cell, Probe()))
+            self._probes[cell] = self.executor.cache.get(Evidence, digest)
+
+    def _describe(self, cell: Cell, case: CaseRecord) -> None:
+        with contextlib.suppress(NotRun, Unsupported):
+            self.executor.describe(cell, case)
+
+    def _run_arm(self, cell: Cell, case: CaseRecord, mode: str) -> None:
+        key = case.name, cell.id, mode
         try:
-            return step()
-        except KeyboardInterrupt:
-            if self.interrupted:
-                raise
-            self.interrupted = True
-            self.executor.progress.say("Every arm has ended; finishing the table.")
-            return step()
+            self._outcomes[key] = self._evidence_of(cell, case, mode)
+        except Unsupported as reason:
+            self._outcomes[key] = Evidence(status="unsupported", detail=str(reason))
+        except NotRun as reason:
+            if not self.executor.workers.is_closed:  # or else the interruption is the reason
+                self._outcomes[key] = Evidence(status="not-run", detail=str(reason))
+        if mode != REFERENCE:
+            self.executor.progress.advance()
+
+    def _evidence_of(self, cell: Cell, case: CaseRecord, mode: str) -> str:
+        impossible = support.why_no_cell(cell) or support.why_no_mode(cell, mode)
+        if reason := impossible or self._plans[case.name].why_no_mode(mode):
+            raise Unsupported(reason)
+
+        fixture = self.fixtures.digests.get(case.name)
+        if fixture is None and _is_imported(case):
+            return self._why_no_fixture(cell, case)
+        if mode == REFERENCE:
+            description = self.executor.describe(cell, case)
+            if description.facts is None:  # the reference would meet the same failure
+                return description.evidence
+        return self.executor.evidence(arm_job(self.executor, cell, case, mode, fixture))
+
+    def _why_no_fixture(self, cell: Cell, case: CaseRecord) -> str:
+        self.executor.workers.machine(cell)  # raises the reason, if it lies with the cell
+        failure = self.fixtures.failures[case.name, cell.id]
+        if isinstance(failure, NotRun):
+            raise failure
+        return failure
+
+    def _needs_reference_rows(self, case: CaseRecord) -> bool:
+        """Whether the case has a reference in some cell, or may have one that an arm would pass without."""
+        if not _is_imported(case):
+            return False
+        for cell in self.cells:
+            description = self.executor.known_description(cell, case)
+            if description is None:  # then none of its arms ran
+                continue
+            if description.facts is None and self._has_working_arm(cell, case):
+                return True
+            if description.facts and description.facts.has_reference:
+                return True
+        return False
+
+    def _has_working_arm(self, cell: Cell, case: CaseRecord) -> bool:
+        for mode in case.modes:
+            outcome = self._outcomes.get((case.name, cell.id, mode))
+            if isinstance(outcome, str) and self.executor.cache.get(Evidence, outcome).status == "ok":
+                return True
+        return False
+
+    def _arms(self, case: CaseRecord) -> list[Arm]:
+        chosen = set(self.cells)
+        cells = [cell for cell in self.executor.matrix.cells if cell in chosen]  # in the matrix's own order
+        modes = list(case.modes)
+        if self._needs_reference_rows(case):
+            modes.append(REFERENCE)
+
+        fixture = self.fixtures.digests.get(case.name)
+        arms = []
+        for mode in modes:
+            for cell in cells:
+                outcome = self._outcomes.get((case.name, cell.id, mode), _UNFINISHED)
+                digest = outcome if isinstance(outcome, str) else self.executor.cache.put(outcome)
+                arms.append(Arm(case=case.name, cell=cell.id, mode=mode, evidence=digest, fixture=fixture))
+        return arms
 
     def manifest(self, matrix_file: str = "") -> Manifest:
-        executor, arms, chosen = self.executor, [], set(self.cells)
-        unfinished = Evidence(status="not-run", detail=f"{INTERRUPTED}; run again to fill it in")
-        for name in self.cases:
-            for cell, mode in (
-                (c, m) for m in self._modes(self.records[name]) for c in executor.matrix.cells if c in chosen
-            ):
-                outcome = self.evidence.get((name, cell.id, mode), unfinished)
-                digest = outcome if isinstance(outcome, str) else executor.cache.put(outcome)
-                arms.append(
-                    Arm(case=name, cell=cell.id, mode=mode, evidence=digest, fixture=self.fixtures.digests.get(name))
-                )
+        """Write down what the run has so far. `matrix_file` is relative to the results."""
+        matrix = self.executor.matrix
+        arms = []
+        for case in self._cases:
+            arms += self._arms(case)
         return Manifest(
             tfmatrix=metadata.version("tfmatrix"),
             created=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
             matrix=matrix_file,
-            baseline=executor.matrix.baseline.id,
-            cells=[in_effect.cell_record(executor, cell, self.probes.get(cell)) for cell in executor.matrix.cells],
-            cases=list(self.records.values()),
-            accept=[Accept(**accept) for accept in executor.matrix.accept],
+            baseline=matrix.baseline.id,
+            cells=[in_effect.cell_record(self.executor, cell, self._probes.get(cell)) for cell in matrix.cells],
+            cases=self._all_cases,
+            accept=[Accept(**accept) for accept in matrix.accept],
             arms=arms,
             interrupted=self.interrupted,
         )
+
+
+def _is_imported(case: CaseRecord) -> bool:
+    """Whether the case has a description, a fixture and perhaps a reference, unlike one that runs as written."""
+    return not kinds.KINDS[case.kind].runs_as_written
+
+
+def _arms_of(case: CaseRecord) -> list[str]:
+    if _is_imported(case):
+        return [*case.modes, REFERENCE]
+    return case.modes

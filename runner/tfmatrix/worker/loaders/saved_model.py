@@ -12,41 +12,69 @@ import tensorflow as tf
 from ..server.failure import CaseError
 from ..server.job import Job
 from ..shared import scheme
-from ..shared.wire import Json
 from . import model_inputs
 from .case import Case
 
+_MIX_LENGTH = 1021  # a prime, so that the mix does not repeat with the rows of an output
+
+
+def _choose_signature(names: list[str], wanted: str | None) -> str:
+    if wanted in names:
+        return wanted
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is None and names == ["serve", "serving_default"]:  # Keras 3 exports one function under both
+        return "serving_default"
+
+    problem = f"no signature {wanted}" if wanted else f"{len(names)} signatures"
+    if names:
+        raise CaseError(f"the SavedModel has {problem}; set `signature` to one of: {', '.join(names)}")
+    raise CaseError(f"the SavedModel has {problem}; save it again with `signatures=`")
+
+
+def _by_stored_name(variables: list[Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for variable in variables:
+        name = variable.name.split(":")[0]
+        if name in found:
+            name = f"{name}_{len(found)}"
+        found[name] = variable
+    return found
+
+
+def _dtypes_in(function: Any) -> frozenset[str]:
+    graph = function.graph.as_graph_def()
+    nodes = list(graph.node)
+    for inner in graph.library.function:
+        nodes.extend(inner.node_def)
+
+    numbers: set[int] = set()
+    for node in nodes:
+        numbers.update(attribute.type for attribute in node.attr.values() if attribute.type)
+    return frozenset(tf.as_dtype(number).name for number in numbers)
+
 
 class _Signature(tf.Module):  # type: ignore[misc]
-    """One signature of a SavedModel, with its variables under their stored names."""
+    """One signature of a SavedModel, with its variables under their stored names.
+
+    The search for variables passes over attributes that start with `_tf_`, so it finds them in `weights` alone.
+    """
 
     def __init__(self, path: str, wanted: str | None) -> None:
         super().__init__()
-        self._tf_loaded = getattr(tf.saved_model, "load_v2", tf.saved_model.load)(path)
-        names = sorted(self._tf_loaded.signatures)
-        if wanted is None and len(names) == 1:
-            wanted = names[0]
-        # Keras 3 exports one function under both of these names.
-        if wanted is None and names == ["serve", "serving_default"]:
-            wanted = names[1]
-        if wanted not in names:
-            offer = f"set `signature` to one of: {', '.join(names)}" if names else "save it again with `signatures=`"
-            problem = f"no signature {wanted}" if wanted else f"{len(names)} signatures"
-            raise CaseError(f"the SavedModel has {problem}; {offer}")
-        function = self._tf_function = self._tf_loaded.signatures[wanted]
-        self.weights: dict[str, Any] = {}
-        for variable in function.variables:
-            name = variable.name.split(":")[0]
-            self.weights[f"{name}_{len(self.weights)}" if name in self.weights else name] = variable
-        graph = function.graph.as_graph_def()
-        nodes = [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
-        types = {attr.type for node in nodes for attr in node.attr.values() if attr.type}
-        self.tfmatrix_dtypes = frozenset(tf.as_dtype(number).name for number in types)
+        load_saved_model = getattr(tf.saved_model, "load_v2", tf.saved_model.load)
+        self._tf_loaded = load_saved_model(path)
+        signatures = self._tf_loaded.signatures
+        self._tf_function = signatures[_choose_signature(sorted(signatures), wanted)]
+        self.weights = _by_stored_name(self._tf_function.variables)
+        # The ops of a loaded graph are neither run one by one nor traced, so freezing reads their dtypes here.
+        self.tfmatrix_dtypes = _dtypes_in(self._tf_function)
 
     def specs(self) -> dict[str, Any]:
         function = self._tf_function
         if function.structured_input_signature:
-            return dict(function.structured_input_signature[1])
+            _, keywords = function.structured_input_signature
+            return dict(keywords)
         return dict(zip(function._arg_keywords, function.inputs))
 
     def __call__(self, tensors: dict[str, Any]) -> Any:
@@ -54,64 +82,74 @@ class _Signature(tf.Module):  # type: ignore[misc]
 
 
 def _keras_specs(model: Any) -> dict[str, Any]:
-    try:
-        inputs = model.inputs or []
-    except AttributeError:
-        inputs = []
-    # Names that Keras makes up differ between versions, so a lone input is always `input`.
-    return {"input" if len(inputs) == 1 else spec.name.split(":")[0]: spec for spec in inputs}
+    inputs = getattr(model, "inputs", None) or []
+    if len(inputs) == 1:  # names that Keras makes up differ between versions
+        return {"input": inputs[0]}
+    return {spec.name.split(":")[0]: spec for spec in inputs}
+
+
+def _keras_argument(model: Any, tensors: dict[str, Any]) -> Any:
+    """Arrange the inputs as the model takes them."""
+    ordered = [tensors[name] for name in _keras_specs(model)] or list(tensors.values())
+    if len(ordered) == 1:
+        return ordered[0]
+    structure = getattr(model, "_inputs_struct", None) or getattr(model, "_nested_inputs", None)
+    if ordered and structure is not None:
+        return tf.nest.pack_sequence_as(structure, ordered)
+    return tensors
 
 
 def _forward(model: Any, tensors: dict[str, Any]) -> Any:
     if isinstance(model, _Signature):
         return model(tensors)
-    ordered = [tensors[name] for name in _keras_specs(model)] or list(tensors.values())
-    structure = (
-        getattr(model, "_inputs_struct", None) or getattr(model, "_nested_inputs", None) if ordered[1:] else None
-    )
-    if structure is not None:
-        return model(tf.nest.pack_sequence_as(structure, ordered), training=False)
-    return model(ordered[0] if len(ordered) == 1 else tensors, training=False)
+    return model(_keras_argument(model, tensors), training=False)
 
 
-def _weighted_sum(outputs: list[Any]) -> Any:
-    """A fixed, uneven mix of the outputs: the plain sum of a softmax is constant and has no gradient."""
-    table = tf.constant(scheme.signs()[:1021] * np.linspace(0.5, 1.5, 1021, dtype=np.float32))
-    flat = [tf.reshape(output, [-1]) for output in outputs]
-    return [tf.reduce_sum(x * tf.cast(tf.gather(table, tf.range(tf.size(x)) % 1021), x.dtype)) for x in flat]
+def _weighted_sums(outputs: list[Any]) -> list[Any]:
+    """Sum each output in a fixed, uneven mix. The plain sum of a softmax is constant, and so has no gradient."""
+    mix = tf.constant(scheme.signs()[:_MIX_LENGTH] * np.linspace(0.5, 1.5, _MIX_LENGTH, dtype=np.float32))
+    sums = []
+    for output in outputs:
+        flat = tf.reshape(output, [-1])
+        factors = tf.gather(mix, tf.range(tf.size(flat)) % _MIX_LENGTH)
+        sums.append(tf.reduce_sum(flat * tf.cast(factors, flat.dtype)))
+    return sums
 
 
-def _step(job: Job, model: Any, tensors: dict[str, Any]) -> Json:
+def _gradients(job: Job, model: Any, tensors: dict[str, Any]) -> dict[str, Any]:
     weights = [variable for variable in model.trainable_variables if tf.as_dtype(variable.dtype).is_floating]
     if not weights:
-        return {"output": _forward(model, tensors)}
+        return {}
     try:
         with tf.GradientTape() as tape:
-            floats = [x for x in tf.nest.flatten(_forward(model, tensors)) if x.dtype.is_floating]
-            total = _weighted_sum(floats)
-        gradients = {"grads": tape.gradient(total, weights)} if floats else {}
-    except LookupError as error:
+            outputs = tf.nest.flatten(_forward(model, tensors))
+            sums = _weighted_sums([output for output in outputs if output.dtype.is_floating])
+        if not sums:
+            return {}
+        return {"grads": tape.gradient(sums, weights)}
+    except LookupError as error:  # an op has no gradient
         job.note(f"only the forward pass is compared: {str(error).splitlines()[0][:200]}")
-        gradients = {}
-    return {"output": _forward(model, tensors), **gradients}
+        return {}
 
 
 def load(job: Job) -> Case:
-    asked = job.request["case"]
+    entry = job.case.entry
+    options = job.case.options
 
     @functools.lru_cache(maxsize=None)
     def build() -> Any:
-        if os.path.isdir(asked["entry"]):
-            return _Signature(asked["entry"], asked.get("signature"))
-        return tf.keras.models.load_model(asked["entry"], compile=False)
+        if os.path.isdir(entry):
+            return _Signature(entry, options.get("signature"))
+        return tf.keras.models.load_model(entry, compile=False)
 
     def inputs() -> dict[str, Any]:
         model = build()
         specs = model.specs() if isinstance(model, _Signature) else _keras_specs(model)
-        return model_inputs.for_specs(specs, asked.get("inputs"))
+        return model_inputs.for_specs(specs, options.get("inputs"))
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def step(_model: Any, **tensors: Any) -> Json:
-        return _step(job, _model, tensors)
+    def step(_model: Any, **tensors: Any) -> dict[str, Any]:
+        gradients = _gradients(job, _model, tensors)
+        return {"output": _forward(_model, tensors), **gradients}
 
     return Case(step=step, inputs=inputs, build=build, own_weights=True)

@@ -9,8 +9,8 @@ from typing import Any, Callable, Dict, Optional
 import numpy as np
 
 from ..shared import scheme
+from ..shared.messages import Json
 from ..shared.scheme import Array
-from ..shared.wire import Json
 from . import arrays
 
 Outputs = Dict[str, Optional[Array]]

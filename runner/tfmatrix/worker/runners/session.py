@@ -1,9 +1,9 @@
-"""The `session` mode: a TF1 graph with placeholders, run in a Session."""
+"""Run the step as a TF1 graph with placeholders, in a Session."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Callable
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.autograph.core import ag_ctx
@@ -13,66 +13,93 @@ from tensorflow.python.framework.auto_control_deps import AutomaticControlDepend
 
 from ..recording import arrays
 from ..recording.recorder import Outputs
+from ..server.failure import Unsupported
+from ..shared.messages import CaseFacts, FixtureSpec
 from ..shared.scheme import Array
 from ..tf import outputs
-from ..tf.variables import Inventory
+from ..tf.state import VariableTracker
+from .runner import GetInventory, Runner, Step
 
 v1 = tf.compat.v1
 
 
-def open_session() -> Any:
-    """One session for Keras and the step alike, so that set_weights() in build() lands where the step reads."""
-    session = v1.Session(config=context.context().config)
-    session.as_default().__enter__()
-    return session
+def _placeholder(array: Array) -> Any:
+    dtype = tf.string if array.dtype.kind == "O" else tf.as_dtype(array.dtype)
+    return v1.placeholder(dtype, array.shape)
 
 
-class InSession:
-    def __init__(self, step: Callable[..., Any], session: Any, created: Callable[[], list[Any]]) -> None:
-        self.step, self.session, self.created = step, session, created
-        self.placeholders: dict[str, Any] = {}
-        self.fetches: dict[str, Any] = {}
-        self.done: Any = None
+class SessionRunner(Runner):
+    @staticmethod
+    def choose_execution() -> None:
+        v1.disable_eager_execution()
+        v1.enable_resource_variables()
 
-    def prepare(self, inputs: dict[str, Array], inventory: Callable[[], Inventory]) -> None:
-        for name, array in inputs.items():
-            dtype = tf.string if array.dtype.kind == "O" else tf.as_dtype(array.dtype)
-            self.placeholders[name] = v1.placeholder(dtype, array.shape)
-        existing = len(self.session.graph.get_operations())
-        # A step is written for eager execution, so its `if`s need AutoGraph and its updates need ordering.
-        with AutomaticControlDependencies() as order:
-            leaves = outputs.flatten(self._trace(), inventory())
-            for name, leaf in leaves.items():
-                self.fetches[name] = None if leaf is None else order.mark_as_return(outputs.as_tensor(name, leaf))
-            self.done = order.mark_as_return(tf.constant(0))
-        self._leave_out_initializers(existing)
-        for variable in self.created():
+    def __init__(self, tracker: VariableTracker) -> None:
+        super().__init__(tracker)
+        # One session for Keras and the step alike, so that set_weights() in build() lands where the step reads.
+        self.session = v1.Session(config=context.context().config)
+        self.session.as_default().__enter__()
+        self._placeholders: dict[str, Any] = {}
+        self._fetches: dict[str, Any] = {}  # None for an output that is None
+        self._all_updates: Any = None
+
+    def check(self, facts: CaseFacts, fixture: FixtureSpec | None) -> None:
+        if not facts.wrap:
+            raise Unsupported("a step with WRAP = False makes its own graphs, so it has no session mode")
+        is_keras_3 = hasattr(tf.keras, "ops")
+        if is_keras_3 and fixture and fixture.keras:
+            raise Unsupported('Keras 3 does not run in a TF1 session; try `keras = "legacy"`')
+
+    def prepare(self, step: Step, wrap: bool, inputs: dict[str, Array], inventory: GetInventory) -> None:
+        self._placeholders = {name: _placeholder(array) for name, array in inputs.items()}
+        ops_before = len(self.session.graph.get_operations())
+        self._trace(step, inventory)
+        self._leave_out_initializers(self.session.graph.get_operations()[ops_before:])
+
+        for variable in self.tracker.alive():
             if not self.session.run(v1.is_variable_initialized(variable)):
                 self.session.run(variable.initializer)
         self.session.run(v1.tables_initializer())
 
-    def _trace(self) -> Any:
+    def _trace(self, step: Step, inventory: GetInventory) -> None:
+        """A step is written for eager execution, so its `if`s need AutoGraph and its updates need ordering."""
+        converted = api.tf_convert(step, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED))
+        self._fetches = {}
+        with AutomaticControlDependencies() as order:
+            returned = converted(**self._placeholders)
+            for name, leaf in outputs.flatten(returned, inventory()).items():
+                if leaf is None:
+                    self._fetches[name] = None
+                else:
+                    self._fetches[name] = order.mark_as_return(outputs.as_tensor(name, leaf))
+            self._all_updates = order.mark_as_return(tf.constant(0))
 
-        return api.tf_convert(self.step, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED))(**self.placeholders)
-
-    def _leave_out_initializers(self, existing: int) -> None:
+    def _leave_out_initializers(self, new_ops: list[Any]) -> None:
         """Variables that the step made must not be initialised again by every run."""
-        initializers = {variable.initializer for variable in self.created()}
-        for op in self.session.graph.get_operations()[existing:]:
+        initializers = {variable.initializer for variable in self.tracker.alive()}
+        for op in new_ops:
             kept = [control for control in op.control_inputs if control not in initializers]
             if len(kept) < len(op.control_inputs):
                 op._remove_all_control_inputs()
                 op._add_control_inputs(kept)
-
-    def call(self, inputs: dict[str, Array], inventory: Callable[[], Inventory]) -> Outputs:
-        wanted = {name: tensor for name, tensor in self.fetches.items() if tensor is not None}
-        feed = {self.placeholders[name]: array for name, array in inputs.items()}
-        values, _ = self.session.run((wanted, self.done), feed)
-        return {name: arrays.as_array(values[name]) if name in values else None for name in self.fetches}
 
     def read(self, variable: Any) -> Array:
         return arrays.as_array(self.session.run(variable))
 
     def write(self, values: Iterable[tuple[Any, Array]]) -> None:
         for variable, value in values:
-            self.session.run(variable.initializer, {variable.initializer.inputs[1]: value})
+            initial_value = variable.initializer.inputs[1]
+            self.session.run(variable.initializer, {initial_value: value})
+
+    def call(self, inputs: dict[str, Array], inventory: GetInventory) -> Outputs:
+        wanted = {name: tensor for name, tensor in self._fetches.items() if tensor is not None}
+        feed = {self._placeholders[name]: array for name, array in inputs.items()}
+        values, _ = self.session.run((wanted, self._all_updates), feed)
+
+        found: Outputs = dict.fromkeys(self._fetches)
+        for name, value in values.items():
+            found[name] = arrays.as_array(value)
+        return found
+
+
+RUNNER = SessionRunner

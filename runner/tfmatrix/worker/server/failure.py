@@ -8,12 +8,21 @@ import os
 import re
 import sys
 import traceback
-from pathlib import Path
 
-from ..shared.wire import Json
+from ..shared.messages import Cause, Failure
+from .folders import JobFolders
 
+DISK_FULL = Failure(Cause.DISK_FULL, "the cell's disk is full; free some space and run again")
+
+_LONGEST_HEADLINE = 400
+_LONGEST_MESSAGE = 4000
+# Results store this name, and AutoGraph and Keras quote it when they wrap what passes through them.
+_CASE_ERROR = "CaseError"
+
+# The parts of TensorFlow's messages.
 _OP = re.compile(r"\[Op:(?!__)(\w+)\]|\{\{function_node __wrapped__(\w+?)_(?:device|[A-Z]\w*?_)|\{\{node ([^}]+)\}\}")
 _NOISE = re.compile(r"\{\{function_node [^}]*\}\}|\[\[.*?\]\]|\[Op:\w+\]( name: ?\S*)?|\x1b\[\d*m")
+_FRAME = re.compile(r'File "|\S+\.py:\d+ ')
 _HEADINGS = (
     "in user code",
     "Graph execution error",
@@ -23,55 +32,84 @@ _HEADINGS = (
     "Exception encountered",
 )
 _TRAILERS = r"\n\s*(?:Original stack trace|Call arguments received|Arguments received|The op is created at|Errors may)"
-DISK_FULL = {"status": "not-run", "detail": "the cell's disk is full; free some space and run again"}
 
 
 class CaseError(Exception):
-    """The case breaks a rule of tfmatrix; the message says how to mend it."""
+    """The case breaks a rule of tfmatrix. The message says how to mend it."""
 
 
-def scrub(text: str, folder: Path) -> str:
+class ScriptFailed(CaseError):
+    """A script ended with a status other than 0."""
+
+
+class Unsupported(Exception):
+    """This case cannot exist in this mode or version."""
+
+
+def scrub(text: str, folders: JobFolders) -> str:
     """Take this machine's paths out of a message."""
-    for path in (folder / "work", folder, folder.parent, os.environ["TFMATRIX_SITE"], sys.prefix):
-        if len(str(path)) > len("/usr/local"):
+    own = (folders.work, folders.case, folders.case.parent, folders.scratch)
+    for path in (*own, os.environ["TFMATRIX_SITE"], sys.prefix):
+        names_this_machine = len(str(path)) > len("/usr/local")
+        if names_this_machine:
             text = text.replace(f"{path}/", "").replace(str(path), ".")
     return text
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """Also by its words, since TensorFlow's own file operations raise no OSError."""
-    said = any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
-    return said or (isinstance(error, OSError) and error.errno == errno.EFBIG)
+    if isinstance(error, OSError) and error.errno == errno.EFBIG:
+        return True
+    # TensorFlow's own file operations raise no OSError, but they quote the system's words.
+    return os.strerror(errno.ENOSPC) in str(error) or os.strerror(errno.EDQUOT) in str(error)
 
 
-def _message(error: BaseException) -> str:
-    """The exception's own words, without the stack traces that TensorFlow folds into them."""
-    lines, frame_indent = [], -1
+def _own_words(error: BaseException) -> str:
+    """The exception's message, without the stack traces that TensorFlow folds into it."""
+    kept = []
+    frame_indent = None  # of the stack frame that is being skipped; its source lines are indented further
     for line in re.split(_TRAILERS, str(error))[0].splitlines():
-        words, indent = line.strip(), len(line) - len(line.lstrip())
-        if words.startswith('File "') or re.match(r"\S+\.py:\d+ ", words):
+        words = line.strip()
+        indent = len(line) - len(line.lstrip())
+        belongs_to_frame = frame_indent is not None and indent > frame_indent
+        if _FRAME.match(words):
             frame_indent = indent
-        elif words and not words.startswith(_HEADINGS) and not 0 <= frame_indent < indent:
-            frame_indent = -1
-            lines.append(words)
-    text = " ".join(_NOISE.sub("", " ".join(lines)).split())
+        elif words and not words.startswith(_HEADINGS) and not belongs_to_frame:
+            frame_indent = None
+            kept.append(words)
+
+    text = _NOISE.sub("", " ".join(kept))
+    text = " ".join(text.split())
     return re.sub(rf"^{type(error).__name__}: ", "", text)
 
 
-def _case_line(error: BaseException, work: str) -> str:
+def _op(error: BaseException) -> str:
+    found = _OP.search(str(error))
+    if found:
+        return next(name for name in found.groups() if name)
+    node = getattr(error, "node_def", None)
+    return getattr(node, "name", "")
+
+
+def _place(error: BaseException, work: str) -> str:
+    """The last line of the case's own code on the way to the error, or else where it was raised."""
     places = [(frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno or 0))
     # In a graph, the line that made the op is only in the message.
-    pattern = rf'({re.escape(work)}[^"\n:]+)(?:", line |:)(\d+)'
-    places += [(name, int(line)) for name, line in re.findall(pattern, str(error))]
-    own = [place for place in places if place[0].startswith(work)]
-    if own:
-        return f"{own[-1][0]}:{own[-1][1]}: {linecache.getline(*own[-1]).strip()}"
-    return "" if isinstance(error, CaseError) or not places else "{}:{}".format(*places[-1])
+    for file, number in re.findall(rf'({re.escape(work)}[^"\n:]+)(?:", line |:)(\d+)', str(error)):
+        places.append((file, int(number)))
+
+    for file, line in reversed(places):
+        if file.startswith(work):
+            return f"{file}:{line}: {linecache.getline(file, line).strip()}"
+    if isinstance(error, CaseError) or not places:
+        return ""
+    file, line = places[-1]
+    return f"{file}:{line}"
 
 
 def _advice(error: BaseException) -> str:
+    """Python's own words are searched too, since Keras and AutoGraph quote an error inside one of another class."""
     if isinstance(error, ModuleNotFoundError) or "No module named" in str(error):
         return "add its package to `packages`, or your own code to `files`, in matrix.toml"
     if isinstance(error, FileNotFoundError) or "No such file or directory" in str(error):
@@ -81,19 +119,42 @@ def _advice(error: BaseException) -> str:
     return ""
 
 
-def describe(error: BaseException, folder: Path) -> Json:
-    message = _message(error)
-    if isinstance(error, CaseError) or "CaseError: " in message:  # AutoGraph and Keras wrap what passes through them
-        headline = message.split("CaseError: ")[-1]
+def _detail(error: BaseException, headline: str, folders: JobFolders) -> str:
+    parts = [scrub(headline, folders)[:_LONGEST_HEADLINE].rstrip(". ")]
+    op = _op(error)
+    if op:
+        parts.append(f"op {op}")
+    place = _place(error, f"{folders.work}{os.sep}")
+    if place:
+        parts.append(f"at {place}")
+    parts.append(_advice(error))
+    return scrub("; ".join(filter(None, parts)), folders)
+
+
+def describe(error: BaseException, folders: JobFolders) -> Failure:
+    """Turn whatever a task raised into its result."""
+    if isinstance(error, Unsupported):
+        return Failure(Cause.UNSUPPORTED, str(error))
+    if isinstance(error, SystemExit):
+        return Failure(Cause.EXIT, f"called exit({error.code!r}) before it had a result")
+    if is_full_disk(error):
+        return DISK_FULL
+
+    message = _own_words(error)
+    exception = _CASE_ERROR if isinstance(error, CaseError) else type(error).__name__
+    if isinstance(error, ScriptFailed):
+        cause = Cause.SCRIPT_EXIT
+        headline = message
+    elif isinstance(error, CaseError) or f"{_CASE_ERROR}: " in message:
+        cause = Cause.CASE_RULE
+        headline = message.split(f"{_CASE_ERROR}: ")[-1]
     else:
-        headline = f"{type(error).__name__}: {message}"
-    found = _OP.search(str(error))
-    op = next(filter(None, found.groups())) if found else getattr(getattr(error, "node_def", None), "name", "")
-    line = _case_line(error, f"{folder / 'work'}{os.sep}")
-    parts = [scrub(headline, folder)[:400].rstrip(". "), op and f"op {op}", line and f"at {line}", _advice(error)]
-    return {
-        "status": "error",
-        "detail": scrub("; ".join(filter(None, parts)), folder),
-        "exception": type(error).__name__,
-        "message": scrub(message, folder)[:4000],
-    }
+        cause = Cause.EXCEPTION
+        headline = f"{exception}: {message}"
+
+    return Failure(
+        cause=cause,
+        detail=_detail(error, headline, folders),
+        exception=exception,
+        message=scrub(message, folders)[:_LONGEST_MESSAGE],
+    )

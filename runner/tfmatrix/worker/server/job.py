@@ -1,4 +1,4 @@
-"""One job as its own process sees it: read the request, do the task, write the result."""
+"""One job as its own process sees it: read the request, do the task, write the report."""
 
 from __future__ import annotations
 
@@ -6,87 +6,111 @@ import contextlib
 import faulthandler
 import hashlib
 import importlib
-import json
 import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from ..shared.wire import Json
+from ..shared import wire
+from ..shared.messages import CaseSpec, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
 from . import failure, startup
-
-# Each task is `module.function(job) -> result`.
-TASKS = {
-    "probe": "probe.probe",
-    "freeze": "freeze.freeze",
-    "arm": "arm.run_arm",
-    "reference": "arm.run_reference",
-    "script": "script.run_script",
-    "graphs": "graphs.read",
-    "watch": "inside.watch",
-    "pin": "inside.pin",
-    "twin": "float64.run",
-}
+from .folders import JobFolders
 
 
-class Unsupported(Exception):
-    """This case cannot exist in this mode or version."""
+class Restart(BaseException):
+    """Ends this process, so that the job goes on in a new one. Like SystemExit, it passes `except Exception`."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self.request = request
 
 
 class Job:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.request: Json = json.loads((folder / "request.json").read_text())
+    def __init__(self, folders: JobFolders) -> None:
+        self.folders = folders
+        self.request: Request = wire.decode(folders.request.read_bytes())
         self.notes: list[str] = []
+
+    @property
+    def case(self) -> CaseSpec:
+        assert self.request.case, "this task needs a case"
+        return self.request.case
+
+    @property
+    def fixture(self) -> FixtureSpec:
+        assert self.request.fixture, "this task needs a fixture"
+        return self.request.fixture
+
+    @property
+    def mode(self) -> ModeSpec:
+        assert self.request.mode, "this task needs a mode"
+        return self.request.mode
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def blob(self, digest: str) -> Path:
-        """Bytes from the controller, or from an earlier process of this job."""
-        sent = self.folder.parent / "blobs" / digest
-        return sent if sent.exists() else self.folder / "out" / digest
+        """Find bytes from the controller, or from an earlier process of this job."""
+        sent = self.folders.blobs / digest
+        if sent.exists():
+            return sent
+        return self.folders.out / digest
 
     def keep(self, data: Any, digest: str = "") -> str:
         """Hand bytes back to the controller, under their digest."""
         digest = digest or hashlib.sha256(data).hexdigest()
-        target = self.folder / "out" / digest
+        target = self.folders.out / digest
         if not target.exists():
-            (self.folder / "blob").write_bytes(data)
-            os.replace(self.folder / "blob", target)
+            self._write_whole(target, data)
         return digest
 
-    def report(self, result: Json) -> None:
-        partial = self.folder / "result.partial"
-        partial.write_text(json.dumps({"status": "ok", "notes": self.notes, **result}))
-        os.replace(partial, self.folder / "result.json")
+    def report(self, result: Result | RunAgain, provisional: bool = False) -> None:
+        """Leave the result for the main loop. A provisional one stands if the job then hangs or dies."""
+        self._write_whole(self.folders.report, wire.encode(Report(result, self.notes, provisional)))
+
+    def _write_whole(self, target: Path, data: Any) -> None:
+        self.folders.partial.write_bytes(data)
+        os.replace(self.folders.partial, target)
 
 
-def perform(folder: Path) -> None:
-    job, pid = Job(folder), os.getpid()
-    work = folder / "work"
-    os.chdir(work)
-    os.environ["TMPDIR"] = os.environ["HOME"] = tempfile.tempdir = str(folder / "tmp")
-    sys.path[:0] = [str(work / name) for name in job.request.get("import_path", [])]
-    faulthandler.enable(all_threads=False)
+def _enter_working_folder(job: Job) -> None:
+    os.chdir(job.folders.work)
+    tmp = str(job.folders.tmp)
+    os.environ.update(TMPDIR=tmp, HOME=tmp)
+    tempfile.tempdir = tmp
+    if job.request.case:
+        sys.path[:0] = [str(job.folders.work / name) for name in job.case.import_path]
+
+
+def _do_task(job: Job) -> Result | RunAgain:
+    task = job.request.task
     try:
-        module, function = TASKS[job.request["task"]].split(".")
-        result = getattr(importlib.import_module(f"..tasks.{module}", __package__), function)(job)
-    except Unsupported as reason:
-        result = {"status": "unsupported", "detail": str(reason)}
-    except SystemExit as stop:
-        result = {"status": "crash", "detail": f"called exit({stop.code!r}) before it had a result"}
+        module = importlib.import_module(f"..tasks.{task.module}", __package__)
+        return module.run(job, task)
+    except Restart as restart:
+        return RunAgain(restart.request)
     except BaseException as error:
-        result = failure.DISK_FULL if failure.is_full_disk(error) else failure.describe(error, folder)
-    if os.getpid() == pid:  # not a fork that the case made
+        return failure.describe(error, job.folders)
+
+
+def perform(folders: JobFolders) -> NoReturn:
+    """Do the job in this process, and end it."""
+    job = Job(folders)
+    own_pid = os.getpid()
+    _enter_working_folder(job)
+    faulthandler.enable(all_threads=False)
+
+    result = _do_task(job)
+    if os.getpid() == own_pid:  # and not a fork that the case made
         job.report(result)
+
     with contextlib.suppress(Exception):
         sys.stdout.flush()
     os._exit(0)
 
 
-def spawned(folder: str) -> None:
+def perform_in_new_interpreter(scratch: str, number: str) -> NoReturn:
     startup.use_environment()
-    perform(Path(folder))
+    perform(JobFolders(Path(scratch), int(number)))

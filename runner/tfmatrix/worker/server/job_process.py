@@ -1,9 +1,8 @@
-"""One job as the server sees it: a folder, a process, its limits, and how it ended."""
+"""One job as the main loop sees it: its folders, its process, its limits, and how it ended."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -11,105 +10,169 @@ import signal
 import time
 from pathlib import Path
 
-from ..shared.wire import Json
+from ..shared import wire
+from ..shared.messages import Answer, Cause, Failure, Report, Result, RunAgain, StartJob
 from . import processes
 from .failure import DISK_FULL, scrub
+from .folders import JobFolders
 
 _LOG_BYTES = 4000
-_COPIED_BYTES = 8 << 20
+_LARGEST_COPY = 8 << 20  # a larger file is shared between jobs
+_HARDLY_ANY_SPACE = 1 << 16
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]")
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return "a signal"
 
 
 class JobProcess:
-    def __init__(self, number: int, request: Json, scratch: Path) -> None:
-        self.number, self.request = number, request
-        self.folder = scratch / f"job-{number}"
-        self.log = b""
-        self.pid = self.output = -1
-        self.began = self.seconds = 0.0
-        self.peak = 0
-        self.limit = ""
+    def __init__(self, order: StartJob, scratch: Path) -> None:
+        self.number = order.job
+        self.request = order.request
+        self.limits = order.limits
+        self.folders = JobFolders(scratch, order.job)
 
-    def lay_out(self) -> None:
-        """A private copy of the case's files, so that no arm sees what another wrote. Big files are shared."""
-        for name in ("work", "tmp"):
-            shutil.rmtree(self.folder / name, ignore_errors=True)
-        for name in ("work", "tmp", "out"):
-            (self.folder / name).mkdir(parents=True, exist_ok=True)
-        for name, digest in self.request.get("files", {}).items():
-            source, target = self.folder.parent / "blobs" / digest, self.folder / "work" / name
+        self.pid = -1
+        self.output: int | None = None  # the pipe of what it prints, while that is open
+        self._log = b""
+        self._began = 0.0
+        self._seconds = 0.0
+        self._peak = 0
+        self._status = 0  # as os.wait() gives it
+        self._limit_passed: Cause | None = None
+
+    def _lay_out(self) -> None:
+        """Give the process its own copy of the case's files, so that no arm sees what another wrote."""
+        shutil.rmtree(self.folders.case, ignore_errors=True)
+        for folder in (self.folders.work, self.folders.tmp, self.folders.out):
+            folder.mkdir(parents=True, exist_ok=True)
+
+        files = self.request.case.files if self.request.case else {}
+        for place, digest in files.items():
+            source = self.folders.blobs / digest
+            target = self.folders.work / place
             target.parent.mkdir(parents=True, exist_ok=True)
-            if source.stat().st_size > _COPIED_BYTES:
+            if source.stat().st_size > _LARGEST_COPY:
                 os.link(source, target)
             else:
                 shutil.copyfile(source, target)
-        (self.folder / "request.json").write_text(json.dumps(self.request))
+
+        self.folders.request.write_bytes(wire.encode(self.request))
 
     def start(self, private: list[int]) -> None:
-        self.lay_out()
-        fresh = self.request["task"] == "script" or not processes.can_fork()
-        self.began = time.monotonic()
-        self.pid, self.output = processes.start(self.folder, fresh, private)
+        self._lay_out()
+        new_interpreter = self.request.task.needs_new_interpreter or not processes.can_fork()
+        self._began = time.monotonic()
+        self.pid, self.output = processes.start(self.folders, new_interpreter, private)
 
     def drain(self) -> None:
         """Keep the end of what the job printed. The pipe is closed once it has no writer left."""
+        if self.output is None:
+            return
         with contextlib.suppress(BlockingIOError):
             data = os.read(self.output, 1 << 20)
-            self.log = (self.log + data)[-_LOG_BYTES:]
+            self._log = (self._log + data)[-_LOG_BYTES:]
             if not data:
-                self.close_output()
+                self._close_output()
 
-    def close_output(self) -> None:
-        if self.output >= 0:
+    def _close_output(self) -> None:
+        if self.output is not None:
             os.close(self.output)
-            self.output = -1
+            self.output = None
 
-    def enforce(self, resident: int) -> None:
-        self.peak = max(self.peak, resident)
-        if self.peak > self.request["memory"]:
-            self.limit = "memory"
-        elif time.monotonic() - self.began > self.request["timeout"]:
-            self.limit = "timeout"
-        if self.limit:
+    def _note_memory(self, resident: int) -> None:
+        self._peak = max(self._peak, resident)
+        if self._peak > self.limits.memory:
+            self._limit_passed = Cause.MEMORY
+
+    def enforce_limits(self, resident: int) -> None:
+        if time.monotonic() - self._began > self.limits.timeout:
+            self._limit_passed = Cause.TIMEOUT
+        self._note_memory(resident)
+        if self._limit_passed:
             processes.kill(self.pid)
 
-    def outcome(self) -> Json | None:
-        """The job's result if its process has ended, else None."""
+    def has_ended(self) -> bool:
+        """Ask whether the process has ended, and if so, take its figures and end what it left running."""
         pid, status, usage = os.wait4(self.pid, os.WNOHANG)
         if not pid:
-            return None
-        self.seconds = max(self.seconds, time.monotonic() - self.began)
-        self.peak = max(self.peak, usage.ru_maxrss * (1024 if processes.LINUX else 1))
-        if self.peak > self.request["memory"]:
-            self.limit = "memory"
-        processes.kill(pid)
-        if self.output >= 0:
-            self.drain()
-        self.close_output()
-        written = self.folder / "result.json"
-        result = json.loads(written.read_text()) if written.exists() else {}
-        if not result or (self.limit and not result.get("provisional")):
-            result = self._crash(status)
-        elif result.get("provisional"):  # it stands, but is not for keeps if the machine ended the job
-            ending = self._crash(status)
-            result = ending if ending == DISK_FULL else {**result, "transient": ending.get("transient", False)}
-        with contextlib.suppress(FileNotFoundError):
-            written.unlink()
-        if result["status"] != "ok" or self.request["task"] == "probe":
-            printable = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]", "", self.log.decode(errors="replace"))
-            result["log"] = scrub(printable, self.folder)
-        return {**result, "seconds": round(self.seconds, 3), "peak": self.peak, "cut_short": bool(self.limit)}
+            return False
 
-    def _crash(self, status: int) -> Json:
-        if self.limit:
-            value = self.request[self.limit]
-            limit = f"time limit of {value:g} s" if self.limit == "timeout" else f"memory limit of {value >> 20} MiB"
-            detail = f"passed the {limit}; raise `{self.limit}` if the case needs more"
-            return {"status": "crash", "detail": detail, "limit": {self.limit: value}}
-        if os.WIFSIGNALED(status):
-            name = {known.value: known.name for known in signal.Signals}.get(os.WTERMSIG(status), "a signal")
-            outside = name == "SIGKILL"
-            detail = f"died of {name}" + (", perhaps for lack of memory" if outside else "")
-            return {"status": "crash", "detail": detail, "transient": outside}
-        if shutil.disk_usage(self.folder).free < 1 << 16:
-            return dict(DISK_FULL)
-        return {"status": "crash", "detail": f"exited with status {os.WEXITSTATUS(status)} before it had a result"}
+        self._status = status
+        self._seconds = max(self._seconds, time.monotonic() - self._began)
+        unit = 1024 if processes.LINUX else 1  # macOS counts bytes
+        self._note_memory(usage.ru_maxrss * unit)
+
+        processes.kill(pid)
+        self.drain()
+        self._close_output()
+        return True
+
+    def outcome(self) -> Answer | RunAgain:
+        """Say what became of a process that has ended."""
+        report = self._take_report()
+        if report and report.is_provisional:
+            return self._with_provisional(report)
+        if report is None or self._limit_passed:
+            return self._answer(self._why_it_ended(), transient=self._was_killed_from_outside())
+        if isinstance(report.result, RunAgain):
+            return report.result
+        return self._answer(report.result, report.notes)
+
+    def _take_report(self) -> Report | None:
+        if not self.folders.report.exists():
+            return None
+        report = wire.decode(self.folders.report.read_bytes())
+        self.folders.report.unlink()
+        return report
+
+    def _with_provisional(self, report: Report) -> Answer:
+        """The process did not finish. Its result stands, but is not for keeps if the machine ended the job."""
+        assert not isinstance(report.result, RunAgain)
+        if self._why_it_ended().cause is Cause.DISK_FULL:
+            return self._answer(DISK_FULL)
+        return self._answer(report.result, report.notes, transient=self._was_killed_from_outside())
+
+    def _was_killed_from_outside(self) -> bool:
+        if self._limit_passed:
+            return False
+        return os.WIFSIGNALED(self._status) and os.WTERMSIG(self._status) == signal.SIGKILL
+
+    def _why_it_ended(self) -> Failure:
+        if self._limit_passed is Cause.TIMEOUT:
+            detail = f"passed the time limit of {self.limits.timeout:g} s; raise `timeout` if the case needs more"
+            return Failure(Cause.TIMEOUT, detail, limit=self.limits.timeout)
+        if self._limit_passed is Cause.MEMORY:
+            detail = f"passed the memory limit of {self.limits.memory >> 20} MiB; raise `memory` if the case needs more"
+            return Failure(Cause.MEMORY, detail, limit=self.limits.memory)
+        if self._was_killed_from_outside():
+            return Failure(Cause.SIGNAL, "died of SIGKILL, perhaps for lack of memory")
+        if os.WIFSIGNALED(self._status):
+            return Failure(Cause.SIGNAL, f"died of {_signal_name(os.WTERMSIG(self._status))}")
+        if shutil.disk_usage(self.folders.scratch).free < _HARDLY_ANY_SPACE:
+            return DISK_FULL
+        return Failure(Cause.EXIT, f"exited with status {os.WEXITSTATUS(self._status)} before it had a result")
+
+    def _answer(self, result: Result, notes: list[str] | None = None, transient: bool = False) -> Answer:
+        log = ""
+        if isinstance(result, Failure) or self.request.task.keeps_log:
+            printable = _UNPRINTABLE.sub("", self._log.decode(errors="replace"))
+            log = scrub(printable, self.folders)
+        return Answer(
+            job=self.number,
+            result=result,
+            notes=notes or [],
+            log=log,
+            seconds=round(self._seconds, 3),
+            peak=self._peak,
+            was_cut_short=self._limit_passed is not None,
+            was_killed_from_outside=transient,
+        )
+
+    def remove_folders(self) -> None:
+        for folder in (self.folders.case, self.folders.private):
+            shutil.rmtree(folder, ignore_errors=True)

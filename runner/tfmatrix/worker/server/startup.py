@@ -7,6 +7,10 @@ import importlib
 import os
 import site
 
+from ..shared import messages
+
+_USUAL_TASKS = (messages.Probe, messages.Describe, messages.Freeze, messages.RunArm)
+
 
 def use_environment() -> None:
     """Make the lock's packages, and no others, importable."""
@@ -20,9 +24,13 @@ def use_environment() -> None:
 def import_tensorflow() -> None:
     """Import all that arms share. No op may run here: a process with thread pools cannot fork."""
     gc.disable()
-    for module in ("arm", "freeze", "probe"):
-        importlib.import_module(f"..tasks.{module}", __package__)
-    importlib.import_module("..shared.scheme", __package__).signs()
+    for task in _USUAL_TASKS:
+        importlib.import_module(f"..tasks.{task.module}", __package__)
+
+    from ..shared import scheme  # it needs numpy, which only the cell's environment has
+
+    scheme.signs()
+
     gc.freeze()  # or each arm's first collection would copy every page that it shares with its parent
     gc.set_threshold(50_000, 20, 20)
     gc.enable()

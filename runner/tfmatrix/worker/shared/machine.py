@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import platform
 import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from .wire import Json
+from .messages import Machine
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
-_VECTOR = re.compile(r"sse|ssse|avx|amx|fma|f16c|asimd|sve|sme|bf16|i8mm|fphp|neon")
+_VECTOR_INSTRUCTIONS = re.compile(r"sse|ssse|avx|amx|fma|f16c|asimd|sve|sme|bf16|i8mm|fphp|neon")
+
+
+@dataclasses.dataclass(frozen=True)
+class Hardware:
+    cpu: str
+    instruction_sets: list[str]
+    memory: int
+    free_memory: int
 
 
 def this_platform() -> str:
     system = "macos" if sys.platform == "darwin" else platform.system().lower()
-    return f"{system}/{ARCHITECTURES.get(platform.machine().lower(), platform.machine())}"
+    architecture = ARCHITECTURES.get(platform.machine().lower(), platform.machine())
+    return f"{system}/{architecture}"
 
 
 def cores() -> int:
-    """The count that TensorFlow's default follows: affinity, not a container's quota."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    """Count the cores as TensorFlow's default does: by affinity, and not by a container's quota."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _text(path: str) -> str:
@@ -34,55 +46,81 @@ def _text(path: str) -> str:
 
 
 def _field(text: str, name: str) -> str:
+    """The value on the first line that reads `name: value` or `name=value`."""
     found = re.search(rf"^{re.escape(name)}\s*[:=]\s*(.*)$", text, re.M)
-    return found.group(1).strip('" ') if found else ""
+    if not found:
+        return ""
+    return found.group(1).strip('" ')
 
 
-def from_sysctl(text: str) -> Json:
-    """The chip and its memory, from the output of macOS's `sysctl -a`."""
-    present = (name.lower() for name in re.findall(r"^hw\.optional\.(?:arm\.)?(?:FEAT_)?(\w+): 1$", text, re.M))
+def _vector_instructions(flags: Iterable[str]) -> list[str]:
+    """Keep the flags that can change a result, since they choose the kernels."""
+    return sorted(flag for flag in flags if _VECTOR_INSTRUCTIONS.match(flag))
+
+
+def from_sysctl(text: str) -> Hardware:
+    """Read the output of macOS's `sysctl -a`."""
+    features = re.findall(r"^hw\.optional\.(?:arm\.)?(?:FEAT_)?(\w+): 1$", text, re.M)
     memory = int(_field(text, "hw.memsize") or 0)
-    return {
-        "cpu": _field(text, "machdep.cpu.brand_string"),
-        "instruction_sets": sorted(filter(_VECTOR.match, present)),
-        "memory": memory,
-        "free_memory": memory // 2,  # macOS compresses and swaps, so it has no figure for this
-    }
+    return Hardware(
+        cpu=_field(text, "machdep.cpu.brand_string"),
+        instruction_sets=_vector_instructions(map(str.lower, features)),
+        memory=memory,
+        free_memory=memory // 2,  # macOS compresses and swaps, so it has no figure for this
+    )
 
 
-def _from_proc() -> Json:
-    cpu, meminfo = _text("/proc/cpuinfo"), _text("/proc/meminfo")
-    flags = (_field(cpu, "flags") or _field(cpu, "Features")).split()
-    total, free = (int(_field(meminfo, name).split()[0]) * 1024 for name in ("MemTotal", "MemAvailable"))
+def _cpu_name(cpuinfo: str) -> str:
+    family = _field(cpuinfo, "cpu family")
+    if family:  # virtual machines give several generations one name, so the numbers are added
+        return f"{_field(cpuinfo, 'model name')} (family {family}, model {_field(cpuinfo, 'model')})"
+    return f"ARM implementer {_field(cpuinfo, 'CPU implementer')}, part {_field(cpuinfo, 'CPU part')}"
+
+
+def _usable_memory(name: str) -> int:
+    """A figure of /proc/meminfo in bytes, or the container's quota if that is less."""
+    kibibytes = int(_field(_text("/proc/meminfo"), name).split()[0])
     quota = _text("/sys/fs/cgroup/memory.max").strip() or _text("/sys/fs/cgroup/memory/memory.limit_in_bytes").strip()
-    limit = int(quota) if quota.isdigit() else total
-    name = f"ARM implementer {_field(cpu, 'CPU implementer')}, part {_field(cpu, 'CPU part')}"
-    if _field(cpu, "cpu family"):  # virtual machines give several generations one name
-        name = f"{_field(cpu, 'model name')} (family {_field(cpu, 'cpu family')}, model {_field(cpu, 'model')})"
-    return {
-        "cpu": name,
-        "instruction_sets": sorted(filter(_VECTOR.match, flags)),
-        "memory": min(total, limit),
-        "free_memory": min(free, limit),
-    }
+    if quota.isdigit():
+        return min(kibibytes * 1024, int(quota))
+    return kibibytes * 1024
 
 
-def describe() -> Json:
+def _from_proc() -> Hardware:
+    cpuinfo = _text("/proc/cpuinfo")
+    flags = _field(cpuinfo, "flags") or _field(cpuinfo, "Features")
+    return Hardware(
+        cpu=_cpu_name(cpuinfo),
+        instruction_sets=_vector_instructions(flags.split()),
+        memory=_usable_memory("MemTotal"),
+        free_memory=_usable_memory("MemAvailable"),
+    )
+
+
+def _libc() -> str:
+    if "CS_GNU_LIBC_VERSION" not in os.confstr_names:
+        return ""
+    return os.confstr("CS_GNU_LIBC_VERSION") or ""
+
+
+def describe() -> Machine:
     if platform.system() == "Darwin":
-        found = from_sysctl(subprocess.run(["/usr/sbin/sysctl", "-a"], capture_output=True, text=True).stdout)
+        hardware = from_sysctl(subprocess.run(["/usr/sbin/sysctl", "-a"], capture_output=True, text=True).stdout)
         system = f"macOS {platform.mac_ver()[0]}"
     else:
-        found = _from_proc()
+        hardware = _from_proc()
         system = _field(_text("/etc/os-release"), "PRETTY_NAME") or platform.system()
+
     emulator = os.environ.get("TFMATRIX_EMULATOR")
     if emulator:  # under qemu, /proc describes the host
-        found.update(cpu=f"{emulator.split()[-1]} (emulated)", instruction_sets=["asimd"])
-    return {
-        **found,
-        "platform": this_platform(),
-        "os": system,
-        "libc": os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else "",
-        "cores": cores(),
-        "python": platform.python_version(),
-        "python_build": " ".join(sys.version.split()),
-    }
+        hardware = dataclasses.replace(hardware, cpu=f"{emulator.split()[-1]} (emulated)", instruction_sets=["asimd"])
+
+    return Machine(
+        **dataclasses.asdict(hardware),
+        platform=this_platform(),
+        os=system,
+        libc=_libc(),
+        cores=cores(),
+        python=platform.python_version(),
+        python_build=" ".join(sys.version.split()),
+    )

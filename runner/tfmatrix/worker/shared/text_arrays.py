@@ -7,8 +7,8 @@ import zlib
 
 import numpy as np
 
+from .messages import Json
 from .scheme import Array
-from .wire import Json
 
 
 def pack(array: Array) -> Json:

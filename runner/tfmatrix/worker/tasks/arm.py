@@ -2,89 +2,104 @@
 
 from __future__ import annotations
 
-from ..recording import arrays
-from ..recording.recorder import Outputs, Recorder
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..recording.recorder import Recorder
 from ..server.failure import CaseError
 from ..server.job import Job
-from ..shared import scheme
-from ..shared.wire import Json
-from ..tf import outputs, settings
-from ..tf.variables import Inventory
-from ..trial import Trial, comparable, load_case
+from ..shared import names, scheme
+from ..shared.messages import FixtureSpec, Recording, RunArm
+from ..shared.scheme import Array
+from ..trial import Trial
 from . import drift
 
-
-def _numbers(movable: bool) -> list[int]:
-    return [0, 0, *(scheme.NUDGES if movable else ())]
+UNNUDGED_RUNS = (0, 0)
 
 
-def _record_runs(trial: Trial, recorder: Recorder) -> tuple[list[int], list[set[str]]]:
-    """Returns the nudges that ran, and the variables that each recorded."""
-    fixture = trial.job.request["fixture"]
-    done, recorded = [], []
-    for number in _numbers(fixture["movable"]):
-        try:
-            returned = trial.run(number)
-        except Exception as error:
-            if number == 0:
-                raise
-            trial.job.note(f"the step raises {type(error).__name__} on nudged inputs, so the tolerance decides")
-            break
-        now, changed = trial.variables()
-        changed |= now.keys() & set(fixture["changed"])
-        recorder.add({**returned, **{f"variables/{n}": comparable(v) for n, v in now.items() if n in changed}})
-        done.append(number)
-        recorded.append(changed)
-        del returned, now  # or the next run would need room for two sets of each
-    return done, recorded
+def runs_for(fixture: FixtureSpec) -> Sequence[int]:
+    """The nudge of each run of an arm."""
+    if fixture.movable:
+        return (*UNNUDGED_RUNS, *scheme.NUDGES)
+    return UNNUDGED_RUNS
 
 
-def record(trial: Trial) -> Json:
-    """The evidence of a built trial."""
-    recorder, fixture = Recorder(trial.job.keep), trial.job.request["fixture"]
+def _as_output(value: Array) -> Array:
+    """Widen a variable that is a counter, since those have different widths in different versions."""
+    if value.dtype.kind == "i":
+        return value.astype(np.int64)
+    return value
+
+
+def _record_run(trial: Trial, recorder: Recorder, nudge: int) -> set[str] | None:
+    """Returns the variables that it recorded, or None if the step does not take nudged inputs."""
+    try:
+        outputs = trial.run(nudge)
+    except Exception as error:
+        if nudge == 0:
+            raise
+        trial.job.note(f"the step raises {type(error).__name__} on nudged inputs, so the tolerance decides")
+        return None
+
+    values, changed = trial.variables()
+    recorded = changed | (values.keys() & set(trial.job.fixture.changed))
+    for name, value in values.items():
+        if name in recorded:
+            outputs[names.of_variable(name)] = _as_output(value)
+    recorder.add(outputs)
+    return recorded
+
+
+def _record_start(trial: Trial, recorder: Recorder, variable: str, nudges: list[int]) -> None:
+    """An update that rounds to nothing in another arm leaves it no record. The start stands in for that arm."""
+    tensor = recorder.tensors[names.of_variable(variable)]
+    tensor["start"] = []
+    for index, nudge in enumerate(nudges):
+        start = scheme.nudge(trial.state.start[variable], nudge, trial.units)
+        summary = recorder.summarise(_as_output(start), whole=nudge == 0)
+        tensor["start"].append(summary)
+        if tensor["runs"][index]["dtype"] == "missing":  # so it did in this run
+            tensor["runs"][index] = summary
+
+
+def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False) -> Recording:
+    """Make the evidence of a built trial."""
+    recorder = Recorder(trial.job.keep)
     loaded = dict(trial.state.start) if trial.case.own_weights else {}
-    numbers, recorded = _record_runs(trial, recorder)
+
+    done = []
+    variables: set[str] = set()
+    for nudge in runs:
+        recorded = _record_run(trial, recorder, nudge)
+        if recorded is None:
+            break
+        done.append(nudge)
+        variables |= recorded
     if not recorder.tensors:
         raise CaseError("the step returns nothing and changes no variable, so there is nothing to compare")
-    # An update that rounds to nothing in another arm leaves it no record. The start stands in for that arm.
-    for name in sorted(set().union(*recorded) - set(fixture["changed"])):
-        tensor, start = recorder.tensors[f"variables/{name}"], trial.state.start[name]
-        starts = [comparable(scheme.nudge(start, number, trial.units)) for number in numbers]
-        tensor["start"] = [recorder.summarise(value, whole=number == 0) for number, value in zip(numbers, starts)]
-        tensor["runs"] = [
-            old if new["dtype"] == "missing" else new for new, old in zip(tensor["runs"], tensor["start"])
-        ]
-    for name, value in loaded.items():
-        recorder.tensors[f"loaded/{name}"] = {"runs": [recorder.summarise(comparable(value), whole=True)] * 2}
-    found = {"unmatched": trial.state.unmatched(), "same": trial.case.same}
+
+    for variable in sorted(variables - set(trial.job.fixture.changed)):
+        _record_start(trial, recorder, variable, done)
+    for variable, value in loaded.items():
+        summary = recorder.summarise(_as_output(value), whole=True)
+        recorder.tensors[names.of_loaded(variable)] = {"runs": [summary, summary]}
+
+    unmatched = trial.state.unmatched()
+    followed = None
     if trial.case.steps > 1:
-        found["drift"] = drift.follow(trial, recorder)
-    return {**found, **recorder.finish()}
+        followed = drift.follow(trial, recorder, has_traced_mode)
+
+    return Recording(
+        **recorder.finish(),
+        unmatched=unmatched,
+        same=trial.case.same,
+        drift=followed,
+        random_layers=sorted(trial.random_layers),
+    )
 
 
-def run_arm(job: Job) -> Json:
-    trial = Trial(job, job.request["mode"])
+def run(job: Job, task: RunArm) -> Recording:
+    trial = Trial(job)
     trial.build()
-    return record(trial)
-
-
-def run_reference(job: Job) -> Json:
-    settings.apply(job.request, "eager")
-    reference, fixture = load_case(job).reference, job.request["fixture"]
-    if reference is None:
-        return {"status": "unsupported", "detail": "the case has no reference()"}
-    inputs = {name: arrays.load(job, stored) for name, stored in fixture["inputs"].items()}
-    recorder = Recorder(job.keep)
-    for number in _numbers(fixture["movable"]):
-        nudged = {name: scheme.nudge(array, number, fixture["nudge"]).copy() for name, array in inputs.items()}
-        try:
-            leaves = outputs.flatten(reference(**nudged), Inventory({}))
-        except Exception:
-            if number == 0:
-                raise
-            break
-        values: Outputs = {name: None if leaf is None else arrays.as_array(leaf) for name, leaf in leaves.items()}
-        recorder.add(values)
-    if not recorder.tensors:
-        raise CaseError("reference() returns nothing")
-    return recorder.finish()
+    return record(trial, runs_for(job.fixture), task.has_traced_mode)

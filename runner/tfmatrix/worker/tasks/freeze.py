@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,20 +12,25 @@ from ..recording import arrays
 from ..recording.recorder import Outputs, widen
 from ..server.failure import CaseError, is_full_disk
 from ..server.job import Job
-from ..shared import scheme
-from ..shared.wire import Json
+from ..shared import names, scheme
+from ..shared.messages import FixtureSpec, Freeze, Frozen, RunAgain
+from ..shared.scheme import Array
 from ..tf import randomness
+from ..tf.dtypes import dtypes_used
 from ..tf.state import same_bits
 from ..trial import Trial
 
-# A step may work in only one of these: tf.gradients needs a graph, and a channels-first convolution may too.
-_MODES = ("eager", "graph", "session")
-_SIZES = (1024, 128, 16, 1)
-_SIXTEEN_BIT_SIZE = 65536
-_LARGEST_MOVE = 0.02
+# The sizes of a nudge, in units in the last place. The first under which the outputs move little is taken.
+_FULL_NUDGE = 1024
+_FULL_SIXTEEN_BIT_NUDGE = 65536  # the casts of a 16-bit step swallow less than this
+_SMALLER_NUDGES = (128, 16)
+_SMALLEST_NUDGE = 1
+_LITTLE_MOVE = 0.02
+
+_SIXTEEN_BIT_DTYPES = {"float16", "bfloat16"}
 
 
-def _inputs(trial: Trial) -> dict[str, Any]:
+def _make_inputs(trial: Trial) -> dict[str, Array]:
     randomness.seed()
     given = trial.case.inputs()
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
@@ -36,33 +41,50 @@ def _inputs(trial: Trial) -> dict[str, Any]:
         raise CaseError(f"inputs() must return numpy arrays of numbers or strings: {error}") from error
 
 
-@contextlib.contextmanager
-def dtypes_used() -> Iterator[set[str]]:
-    """The dtypes that ops produce within the block, run or traced."""
-    seen: set[str] = set()
-    try:
-        from tensorflow.python.framework import op_callbacks
-    except ImportError:
-        yield seen
-        return
-
-    def watch(op: str, inputs: Any, attrs: Any, results: Any, op_name: Any = None, graph: Any = None) -> None:
-        seen.update(result.dtype.name for result in results)
-
-    watching = hasattr(op_callbacks, "add_op_callback")
-    if watching:
-        op_callbacks.add_op_callback(watch)
-    try:
-        yield seen
-    finally:
-        if watching:
-            op_callbacks.remove_op_callback(watch)
+def _build(job: Job, earlier: FixtureSpec | None) -> Trial:
+    trial = Trial(job)
+    if earlier:
+        trial.inputs = arrays.load_all(job, earlier.inputs)
+    else:
+        trial.inputs = _make_inputs(trial)
+    trial.build()
+    return trial
 
 
-def _everything(trial: Trial, number: int, units: int) -> tuple[Outputs, set[str]]:
-    returned = trial.run(number, units)
-    now, changed = trial.variables()
-    return {**returned, **{f"variables/{name}": now[name] for name in changed}}, changed
+def _can_move(value: Array) -> bool:
+    return not same_bits(value, scheme.nudge(value, 1, 1))
+
+
+def _unmeasured_fixture(trial: Trial) -> FixtureSpec:
+    """Store the inputs and the variables that exist so far, with a nudge that is a guess."""
+    variables = {} if trial.case.own_weights else trial.state.start
+    values = [*trial.inputs.values(), *trial.state.start.values()]
+    return FixtureSpec(
+        scheme=scheme.SCHEME,
+        inputs=arrays.save_all(trial.job, trial.inputs),
+        variables=arrays.save_all(trial.job, variables),
+        nudge=_FULL_NUDGE,
+        movable=any(map(_can_move, values)),
+        still=[name for name, value in trial.inputs.items() if value.dtype.kind == "f" and not _can_move(value)],
+        keras=bool(trial.inventory.layers or trial.inventory.optimizers),
+    )
+
+
+def _outputs_and_updates(trial: Trial, nudge: int, units: int) -> tuple[Outputs, set[str]]:
+    """Run the step. Returns its outputs together with the variables that it changed, and the names of those."""
+    outputs = trial.run(nudge, units)
+    values, changed = trial.variables()
+    for name in changed:
+        outputs[names.of_variable(name)] = values[name]
+    return outputs, changed
+
+
+def _relative_move(before: Array, after: Array) -> float:
+    def sketched(value: Array) -> Array:
+        return scheme.sketch(np.nan_to_num(scheme.real_values(widen(value))))
+
+    start = sketched(before)
+    return float(np.linalg.norm(start - sketched(after)) / (np.linalg.norm(start) or 1))
 
 
 def _typical_move(plain: Outputs, nudged: Outputs) -> float:
@@ -70,72 +92,72 @@ def _typical_move(plain: Outputs, nudged: Outputs) -> float:
     moves = []
     for name, before in plain.items():
         after = nudged.get(name)
-        if before is None or after is None or before.shape != after.shape or widen(before).dtype.kind not in "fc":
+        if before is None or after is None or before.shape != after.shape:
             continue
-        a, b = (scheme.sketch(np.nan_to_num(scheme.real_values(widen(value)))) for value in (before, after))
-        moves.append((float(np.linalg.norm(a - b) / (np.linalg.norm(a) or 1)), before.size))
-    left = sum(size for _, size in moves) / 2
+        if widen(before).dtype.kind in "fc":
+            moves.append((_relative_move(before, after), before.size))
+
+    values_left = sum(size for _, size in moves) / 2
     for move, size in sorted(moves):
-        left -= size
-        if left <= 0:
+        values_left -= size
+        if values_left <= 0:
             return move
     return 0.0
 
 
 def _choose_nudge(trial: Trial, plain: Outputs, sixteen_bit: bool) -> int:
-    for units in (_SIXTEEN_BIT_SIZE, *_SIZES[1:-1]) if sixteen_bit else _SIZES[:-1]:
+    largest = _FULL_SIXTEEN_BIT_NUDGE if sixteen_bit else _FULL_NUDGE
+    for units in (largest, *_SMALLER_NUDGES):
         with contextlib.suppress(Exception):  # a step that checks its inputs may still take a smaller nudge
-            if _typical_move(plain, _everything(trial, 1, units)[0]) < _LARGEST_MOVE:
+            if _moves_little(trial, plain, units):
                 return units
-    return _SIZES[-1]
+    return _SMALLEST_NUDGE
 
 
-def _fixture(trial: Trial) -> Json:
-    job, case = trial.job, trial.case
-    values = {**trial.inputs, **{f"variables/{name}": value for name, value in trial.state.start.items()}}
-    moved = {name: not same_bits(value, scheme.nudge(value, 1, 1)) for name, value in values.items()}
-    own = {} if case.own_weights else trial.state.start
-    return {
-        "scheme": scheme.SCHEME,
-        "inputs": {name: arrays.save(job, value) for name, value in trial.inputs.items()},
-        "variables": {name: arrays.save(job, value) for name, value in own.items()},
-        "nudge": _SIZES[0],
-        "movable": any(moved.values()),
-        "still": [name for name, value in trial.inputs.items() if value.dtype.kind == "f" and not moved[name]],
-        "keras": bool(trial.inventory.layers or trial.inventory.optimizers),
-    }
+def _moves_little(trial: Trial, plain: Outputs, units: int) -> bool:
+    nudged, _ = _outputs_and_updates(trial, 1, units)
+    return _typical_move(plain, nudged) < _LITTLE_MOVE
 
 
-def _measure(trial: Trial) -> Json:
+def _measured_fixture(trial: Trial) -> FixtureSpec:
     with dtypes_used() as dtypes:
-        plain, changed = _everything(trial, 0, 1)
-    dtypes |= {value.dtype.name for value in (*plain.values(), *trial.inputs.values()) if value is not None}
-    sixteen_bit = bool((dtypes | getattr(trial.model, "tfmatrix_dtypes", set())) & {"float16", "bfloat16"})
-    fixture = {**_fixture(trial), "changed": sorted(changed), "sixteen_bit": sixteen_bit}
-    trial.job.report({"fixture": fixture, "provisional": True})
-    return {**fixture, "nudge": _choose_nudge(trial, plain, sixteen_bit)} if fixture["movable"] else fixture
+        plain, changed = _outputs_and_updates(trial, 0, 1)
+    for value in (*plain.values(), *trial.inputs.values()):
+        if value is not None:
+            dtypes.add(value.dtype.name)
+    dtypes |= getattr(trial.model, "tfmatrix_dtypes", set())
+    sixteen_bit = bool(dtypes & _SIXTEEN_BIT_DTYPES)
+
+    # Made anew, since the first run may have made variables.
+    fixture = dataclasses.replace(_unmeasured_fixture(trial), changed=sorted(changed), sixteen_bit=sixteen_bit)
+    if not fixture.movable:
+        return fixture
+    trial.job.report(Frozen(fixture, is_measured=True), provisional=True)
+    return dataclasses.replace(fixture, nudge=_choose_nudge(trial, plain, sixteen_bit))
 
 
-def freeze(job: Job) -> Json:
-    mode, earlier = job.request.get("mode", _MODES[0]), job.request.get("earlier")
-    if earlier:
-        job.report({"fixture": earlier, "provisional": True})
+def _try_next_mode(job: Job, task: Freeze, fixture: FixtureSpec) -> Frozen | RunAgain:
+    if not task.other_modes:
+        return Frozen(fixture, is_measured=False)
+    mode, *rest = task.other_modes
+    return RunAgain(dataclasses.replace(job.request, mode=mode, task=Freeze(rest, earlier=fixture)))
+
+
+def run(job: Job, task: Freeze) -> Frozen | RunAgain:
+    if task.earlier:
+        job.report(Frozen(task.earlier, is_measured=False), provisional=True)
     try:
-        trial = Trial(job, mode)
-        trial.inputs = (
-            {name: arrays.load(job, s) for name, s in earlier["inputs"].items()} if earlier else _inputs(trial)
-        )
-        trial.build()
+        trial = _build(job, task.earlier)
     except Exception as error:
-        if earlier and not is_full_disk(error):
-            return {"fixture": earlier}
+        if task.earlier and not is_full_disk(error):
+            return Frozen(task.earlier, is_measured=False)
         raise
-    fixture = earlier or _fixture(trial)
-    job.report({"fixture": fixture, "provisional": True})  # stands if the step hangs or dies
+
+    fixture = task.earlier or _unmeasured_fixture(trial)
+    job.report(Frozen(fixture, is_measured=False), provisional=True)
     try:
-        return {"fixture": _measure(trial)}
+        return Frozen(_measured_fixture(trial), is_measured=True)
     except (Exception, SystemExit) as error:
         if is_full_disk(error):
             raise
-        later = _MODES[_MODES.index(mode) + 1 :]
-        return {"again": {"mode": later[0], "earlier": fixture}} if later else {"fixture": fixture}
+        return _try_next_mode(job, task, fixture)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,41 +14,57 @@ from tensorflow.python.framework import config
 
 from ..server.job import Job
 from ..shared import machine
-from ..shared.wire import Json
+from ..shared.messages import Observation, Probe
 from ..tf import settings
+
+
+def _convolve(image: Any, kernel: Any) -> Any:
+    return tf.nn.conv2d(image + 1, kernel, [1, 1, 1, 1], "SAME") @ tf.ones((1, 8, 4, 4))
 
 
 def _onednn_kernels_run() -> bool:
     """IsMklEnabled() is unreliable, so look at the graph that a convolution really runs."""
-    convolve = tf.function(
-        lambda x, w: tf.nn.conv2d(x + 1, w, [1, 1, 1, 1], "SAME") @ tf.ones((1, 8, 4, 4)), autograph=False
-    )
+    convolve = tf.function(_convolve, autograph=False)
     context.enable_run_metadata()
     convolve(tf.ones((1, 8, 8, 4)), tf.ones((3, 3, 4, 4)))
     metadata = context.export_run_metadata()
-    graphs = [graph for function in metadata.function_graphs for graph in function.partition_graphs]
-    return any(node.op.startswith("_Mkl") for graph in [*graphs, *metadata.partition_graphs] for node in graph.node)
+
+    graphs = list(metadata.partition_graphs)
+    for function in metadata.function_graphs:
+        graphs.extend(function.partition_graphs)
+    for graph in graphs:
+        if any(node.op.startswith("_Mkl") for node in graph.node):
+            return True
+    return False
 
 
-def probe(job: Job) -> Json:
-    os.environ["ONEDNN_VERBOSE"] = os.environ["DNNL_VERBOSE"] = "1"  # its first lines name the instruction set
-    settings.apply(job.request, "graph")
-    threading = tf.config.threading
+def _is_deterministic() -> bool:
+    return hasattr(config, "is_op_determinism_enabled") and config.is_op_determinism_enabled()
+
+
+def _threads(configured: int, variable: str) -> int:
+    """TensorFlow takes the first of these that is not 0."""
+    return configured or int(os.environ.get(variable, 0)) or machine.cores()
+
+
+def run(job: Job, task: Probe) -> Observation:
+    # The first lines of oneDNN's log name the instruction set.
+    os.environ.update(ONEDNN_VERBOSE="1", DNNL_VERBOSE="1")
+    settings.execute_eagerly()
+    settings.apply_axes(job.request.settings)
+
     keras = sys.modules.get("tf_keras") or sys.modules.get("keras") or tf.keras
-    facts = {
+    in_effect = {
         "tensorflow": tf.__version__,
         "git_version": tf.version.GIT_VERSION,
         "compiler": tf.version.COMPILER_VERSION,
         "keras": getattr(keras, "__version__", ""),
         "numpy": np.__version__,
         "onednn": _onednn_kernels_run(),
-        "determinism": getattr(config, "is_op_determinism_enabled", bool)(),
-        "threads": threading.get_intra_op_parallelism_threads()
-        or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0))
-        or machine.cores(),
-        "inter_threads": threading.get_inter_op_parallelism_threads()
-        or int(os.environ.get("TF_NUM_INTEROP_THREADS", 0))
-        or machine.cores(),
+        "determinism": _is_deterministic(),
+        "threads": _threads(tf.config.threading.get_intra_op_parallelism_threads(), "TF_NUM_INTRAOP_THREADS"),
+        "inter_threads": _threads(tf.config.threading.get_inter_op_parallelism_threads(), "TF_NUM_INTEROP_THREADS"),
     }
-    ctypes.CDLL(None).fflush(None)
-    return {"extra": facts}
+
+    ctypes.CDLL(None).fflush(None)  # oneDNN logs through C's buffers, which the job's exit would drop
+    return Observation(in_effect)

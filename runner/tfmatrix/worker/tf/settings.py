@@ -1,30 +1,35 @@
-"""The settings that take effect after the import and before the first op."""
+"""The settings that take effect after TensorFlow's import and before its first op."""
 
 from __future__ import annotations
 
 import tensorflow as tf
 
-from ..shared.wire import Json
+from ..shared.messages import Json, ModeSpec
 
 
-def apply_cell(asked: Json) -> None:
-    if asked["threads"] != "default":
-        tf.config.threading.set_intra_op_parallelism_threads(asked["threads"])
-    if asked["inter_threads"] != "default":
-        tf.config.threading.set_inter_op_parallelism_threads(asked["inter_threads"])
-    if asked["determinism"]:
+def apply_axes(settings: Json) -> None:
+    """Apply the axes that need a call. The others are environment variables, which the worker starts with."""
+    if settings["threads"] != "default":
+        tf.config.threading.set_intra_op_parallelism_threads(settings["threads"])
+    if settings["inter_threads"] != "default":
+        tf.config.threading.set_inter_op_parallelism_threads(settings["inter_threads"])
+    if settings["determinism"]:
         tf.config.experimental.enable_op_determinism()
 
 
-def apply(request: Json, mode: str) -> None:
-    if mode == "session":
-        tf.compat.v1.disable_eager_execution()
-        tf.compat.v1.enable_resource_variables()
-    elif tf.__version__.startswith("1."):
+def execute_eagerly() -> None:
+    if tf.__version__.startswith("1."):  # it is the default from 2.0 on
         tf.compat.v1.enable_eager_execution()
-    apply_cell(request["settings"])
-    off = dict.fromkeys(request.get("passes_off", ()), False)
-    if mode == "graph-no-grappler":
-        off["disable_meta_optimizer"] = True
-    if off:
-        tf.config.optimizer.set_experimental_options(off)
+
+
+def run_functions_eagerly() -> None:
+    switch = getattr(tf.config, "run_functions_eagerly", None) or tf.config.experimental_run_functions_eagerly
+    switch(True)
+
+
+def apply_grappler(mode: ModeSpec) -> None:
+    options = dict.fromkeys(mode.passes_off, False)
+    if mode.disables_grappler:
+        options["disable_meta_optimizer"] = True
+    if options:
+        tf.config.optimizer.set_experimental_options(options)

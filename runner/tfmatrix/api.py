@@ -1,0 +1,205 @@
+"""What tfmatrix does, as functions. They return objects and print nothing; the command line calls them.
+
+Work that takes time reports to a `Progress`. A function raises `Problem` if it cannot do its job.
+"""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from tfmatrix.errors import Problem
+from tfmatrix.execution.executor import ExecutionOptions, Executor, open_executor
+from tfmatrix.execution.run import Run
+from tfmatrix.judge import selection
+from tfmatrix.judge.rows import figures_of, judge
+from tfmatrix.plan import kinds
+from tfmatrix.plan.cases import Case
+from tfmatrix.plan.matrix import Matrix
+from tfmatrix.progress import Progress
+from tfmatrix.report import markdown
+from tfmatrix.report.model import Report
+from tfmatrix.report.upgrade.model import Upgrade
+from tfmatrix.store import merge as merging
+from tfmatrix.store import publish
+from tfmatrix.store.content import ContentStore
+from tfmatrix.store.figures import keep_figures
+from tfmatrix.store.results import MANIFEST, Results, open_results
+
+Value = TypeVar("Value")
+
+_SILENT = Progress()
+_USUAL_OPTIONS = ExecutionOptions()
+
+
+@dataclass(frozen=True)
+class Finished:
+    report: Report
+    interrupted: bool  # by Ctrl-C, so that the report has only what had finished
+
+
+def run(
+    matrix: Matrix,
+    matrix_file: Path,
+    out: Path,
+    *,
+    cells: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    fixtures: Path | None = None,
+    options: ExecutionOptions = _USUAL_OPTIONS,
+    progress: Progress = _SILENT,
+    on_report: Callable[[Report], None] | None = None,
+) -> Finished:
+    """Run a matrix, or the part that `cells` and `cases` pick, and write its results to `out`.
+
+    `on_report` gets the report before it is written, so that a full disk cannot cost the answer.
+    """
+    chosen_cells = matrix.pick_cells(cells)
+    chosen_cases = matrix.pick_cases(cases)
+    publish.check_ours(out)
+
+    with open_executor(matrix, options, progress) as executor:
+        given = _import_fixtures(executor, fixtures, chosen_cases)
+        current = Run(executor, chosen_cells, chosen_cases)
+        current.perform(given)
+
+        report = _despite_ctrl_c(current, _judge_run, current, os.path.relpath(matrix_file, out))
+        if on_report:
+            _despite_ctrl_c(current, on_report, report)
+        _despite_ctrl_c(current, _publish_run, executor, report, out)
+    return Finished(report, current.interrupted)
+
+
+def _with_fixture(cases: Sequence[Case]) -> list[Case]:
+    return [case for case in cases if not kinds.KINDS[case.kind].runs_as_written]
+
+
+def _import_fixtures(executor: Executor, source: Path | None, cases: Sequence[Case]) -> dict[str, str]:
+    if source is None:
+        return {}
+    given = publish.import_fixtures(source, [case.name for case in cases], executor.cache)
+    for case in _with_fixture(cases):
+        if case.name not in given:
+            executor.progress.say(f"{source} has no fixture for {case.name}, so it gets its own.")
+    return given
+
+
+def _despite_ctrl_c(current: Run, step: Callable[..., Value], *arguments: object) -> Value:
+    """Do one of the short steps after the last arm. The run's first Ctrl-C does not cost its table."""
+    try:
+        return step(*arguments)
+    except KeyboardInterrupt:
+        if current.interrupted:
+            raise
+        current.interrupted = True
+        current.executor.progress.say("Every arm has ended; finishing the table.")
+        return step(*arguments)
+
+
+def _judge_run(current: Run, matrix_file: str) -> Report:
+    with current.executor.progress.doing("judging", slow=False):
+        return _judge_and_keep_figures(Results(current.manifest(matrix_file), current.executor.cache))
+
+
+def _judge_and_keep_figures(results: Results) -> Report:
+    rows = judge(results)
+    keep_figures(results.store, figures_of(rows))
+    return Report(results, rows)
+
+
+def _publish(report: Report, out: Path) -> None:
+    results = report.results
+    publish.publish(results.manifest, results.store, figures_of(report.rows), out, markdown.render(report))
+
+
+def _publish_run(executor: Executor, report: Report, out: Path) -> None:
+    """Write the results, without losing better ones that are there."""
+    say = executor.progress.say
+    if report.judged_nothing and (out / MANIFEST).exists():
+        say(f"The earlier results in {out} were kept.")
+        return
+
+    is_incomplete = any(row.verdict == "not-run" for row in report.rows)
+    if is_incomplete and (previous := publish.keep_previous(out)):
+        say(f"This run is incomplete, so the earlier results were kept in {previous}.")
+
+    _publish(report, out)
+    say(f"Ran {executor.ran} arms and reused {executor.reused}. The table is in {out / publish.TABLE}.")
+
+
+@dataclass(frozen=True)
+class FrozenCases:
+    wanted: list[str]
+    frozen: list[str]
+
+
+def freeze(
+    matrix: Matrix,
+    out: Path,
+    *,
+    cells: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    options: ExecutionOptions = _USUAL_OPTIONS,
+    progress: Progress = _SILENT,
+) -> FrozenCases:
+    """Write the cases' fixtures to `out`, for shards and later runs to start from."""
+    wanted = _with_fixture(matrix.pick_cases(cases))
+    publish.check_ours(out, publish.FROZEN)
+
+    with open_executor(matrix, options, progress) as executor:
+        current = Run(executor, matrix.pick_cells(cells), wanted)
+        current.freeze({})
+        fixtures = current.fixtures
+
+        for name in dict.fromkeys(name for name, _ in fixtures.failures):
+            if name not in fixtures.digests:
+                reason = fixtures.why_not(executor.cache, name)
+                progress.say(f"{name} builds in no cell, so it has no fixture: {reason}")
+        if wanted and not fixtures.digests:
+            executor.workers.machine(current.cells[0])  # raises the reason, if it lies with the cell
+            raise Problem("no case could be frozen; mend the errors above")
+
+        publish.publish_fixtures(fixtures.digests, executor.cache, out)
+    return FrozenCases([case.name for case in wanted], list(fixtures.digests))
+
+
+@contextlib.contextmanager
+def merge(parts: Sequence[Path], out: Path) -> Iterator[Report]:
+    """Join the results of several shards in `out`. The report can be read during the block."""
+    publish.check_ours(out)
+    with contextlib.ExitStack() as stack:
+        opened = [stack.enter_context(open_results(path)) for path in parts]
+
+        # The scratch folder lies beside `out`, so that files are linked and not copied twice.
+        parent = out.absolute().parent
+        parent.mkdir(parents=True, exist_ok=True)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tfmatrix-", dir=parent))
+        store = ContentStore(Path(scratch))
+
+        report = _judge_and_keep_figures(Results(merging.merge(opened, store), store))
+        _publish(report, out)
+        yield report
+
+
+@contextlib.contextmanager
+def load(path: Path) -> Iterator[Report]:
+    """Judge stored results, from their folder or their zip. The report can be read during the block."""
+    with open_results(path) as results:
+        yield Report(results)
+
+
+@contextlib.contextmanager
+def compare(old: Path, new: Path | None, request: selection.Request) -> Iterator[Upgrade]:
+    """Hold two runs against each other, or without `new` two sides of one run. It can be read during the block."""
+    with contextlib.ExitStack() as stack:
+        old_results = stack.enter_context(open_results(old))
+        if new is None:
+            new_results = old_results
+            names = " ".join(request.old), " ".join(request.new)
+        else:
+            new_results = stack.enter_context(open_results(new))
+            names = " ".join([str(old), *request.old]), " ".join([str(new), *request.new])
+        yield Upgrade(selection.changes_for(old_results, new_results, request), names)

@@ -1,0 +1,31 @@
+"""The job that runs one arm."""
+
+from tfmatrix.errors import Unsupported
+from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.jobs import Job
+from tfmatrix.plan import kinds, modes
+from tfmatrix.plan.cells import Cell
+from tfmatrix.store.documents import CaseRecord
+from tfmatrix.worker.shared.messages import RunArm, RunReference, RunScript
+
+
+def _has_traced_mode(case: CaseRecord) -> bool:
+    return any(modes.MODES[name].is_traced for name in case.modes)
+
+
+def arm_job(executor: Executor, cell: Cell, case: CaseRecord, mode_name: str, fixture: str | None) -> Job:
+    """`mode_name` may also be a script's own mode, or the reference."""
+    if kinds.KINDS[case.kind].runs_as_written:
+        return Job(cell, RunScript(), case)
+
+    facts = executor.describe(cell, case).facts
+    if mode_name == modes.REFERENCE:
+        if facts and not facts.has_reference:
+            raise Unsupported("the case has no reference()")
+        return Job(cell, RunReference(), case, fixture)
+
+    mode = modes.MODES[mode_name]
+    # Only a case with STEPS is told of its other modes, so that adding a mode reruns no other case's eager arm.
+    repeats = facts is not None and facts.steps > 1
+    task = RunArm(has_traced_mode=repeats and not mode.is_traced and _has_traced_mode(case))
+    return Job(cell, task, case, fixture, mode)

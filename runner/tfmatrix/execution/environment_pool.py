@@ -1,0 +1,41 @@
+"""The environments of one run, each locked and built once."""
+
+from tfmatrix.backends.placement import Placement
+from tfmatrix.backends.runtime import Runtime
+from tfmatrix.environments import locks
+from tfmatrix.environments.context import BuildContext
+from tfmatrix.errors import Unsupported
+from tfmatrix.execution.threads import MadeOnce
+from tfmatrix.plan import support
+from tfmatrix.plan.cells import Cell
+from tfmatrix.plan.schema import Config
+
+
+class EnvironmentPool:
+    """Safe to call from many threads. `lock` and `runtime` raise NotRun or Unsupported for a cell that cannot work."""
+
+    def __init__(self, config: Config, backend: str, context: BuildContext) -> None:
+        self.context = context
+        self._placement = Placement(config, backend, context)
+        self._locks: MadeOnce[locks.Lock] = MadeOnce()
+        self._runtimes: MadeOnce[Runtime] = MadeOnce()
+
+    def lock(self, cell: Cell) -> locks.Lock:
+        if reason := support.why_no_cell(cell):
+            raise Unsupported(reason)
+        return self._locks.get(cell.environment, lambda: locks.obtain(cell.environment, self.context))
+
+    def runtime(self, cell: Cell) -> Runtime:
+        """Build the cell's environment on its host."""
+        lock = self.lock(cell)
+        return self._runtimes.get((cell.environment, cell.host), lambda: self._placement.prepare(lock, cell.host))
+
+    def known_lock(self, cell: Cell) -> locks.Lock | None:
+        return self._locks.if_made(cell.environment)
+
+    def known_runtime(self, cell: Cell) -> Runtime | None:
+        return self._runtimes.if_made((cell.environment, cell.host))
+
+    def close(self) -> None:
+        """Stop the builds that are still going on."""
+        self.context.children.stop_all()

@@ -1,0 +1,18 @@
+"""Run the step op by op."""
+
+from __future__ import annotations
+
+from ..tf import settings
+from .direct import DirectRunner
+from .runner import Step
+
+
+class EagerRunner(DirectRunner):
+    def govern_own_graphs(self) -> None:
+        settings.run_functions_eagerly()
+
+    def wrapped(self, step: Step) -> Step:
+        return step
+
+
+RUNNER = EagerRunner

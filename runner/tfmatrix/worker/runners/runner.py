@@ -1,0 +1,59 @@
+"""What every mode's runner does: prepare and call a step, and read and write variables."""
+
+from __future__ import annotations
+
+import abc
+import importlib
+from collections.abc import Iterable
+from typing import Any, Callable
+
+from ..recording.recorder import Outputs
+from ..shared.messages import CaseFacts, FixtureSpec, ModeSpec
+from ..shared.scheme import Array
+from ..tf.state import VariableTracker
+from ..tf.variables import Inventory
+
+Step = Callable[..., Any]
+# A step may make variables, which name its gradients, so a runner asks for the inventory after it has called the step.
+GetInventory = Callable[[], Inventory]
+
+
+class Runner(abc.ABC):
+    """The methods stand in the order in which a `Trial` first calls them."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def choose_execution() -> None:
+        """Switch eager execution on or off. This comes before all other settings."""
+
+    def __init__(self, tracker: VariableTracker) -> None:
+        self.tracker = tracker
+
+    def govern_own_graphs(self) -> None:  # noqa: B027 - most modes need nothing
+        """Make this mode apply to the graphs that a case with `WRAP = False` makes. This comes before its import."""
+
+    def check(self, facts: CaseFacts, fixture: FixtureSpec | None) -> None:  # noqa: B027
+        """Raise Unsupported if the case cannot run in this mode."""
+
+    def govern_own_models(self, inventory: Inventory) -> None:  # noqa: B027
+        """Make this mode apply to the models that a case with `WRAP = False` has built."""
+
+    @abc.abstractmethod
+    def prepare(self, step: Step, wrap: bool, inputs: dict[str, Array], inventory: GetInventory) -> None:
+        """Take the step that `call` is to run. Without `wrap`, the step makes its own graphs."""
+
+    @abc.abstractmethod
+    def read(self, variable: Any) -> Array: ...
+
+    @abc.abstractmethod
+    def write(self, values: Iterable[tuple[Any, Array]]) -> None:
+        """Give each variable its value."""
+
+    @abc.abstractmethod
+    def call(self, inputs: dict[str, Array], inventory: GetInventory) -> Outputs:
+        """Run the step once."""
+
+
+def runner_class(mode: ModeSpec) -> type[Runner]:
+    """Find the `RUNNER` in the module of this folder that the mode names."""
+    return importlib.import_module(f".{mode.runner}", __package__).RUNNER

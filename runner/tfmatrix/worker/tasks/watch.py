@@ -1,0 +1,31 @@
+"""Run a step, and report each layer's output and each ReLU or max-pool decision."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+
+from ..recording import arrays
+from ..recording.recorder import widen
+from ..server.job import Job
+from ..shared import text_arrays
+from ..shared.messages import Recording, Watch
+from . import arm
+from .tapped import TappedTrial, sketched
+
+
+def run(job: Job, task: Watch) -> Recording:
+    trial = TappedTrial(job, sparing=task.sparing)
+    trial.build()
+    recording = arm.record(trial, arm.UNNUDGED_RUNS)
+
+    layers = {}
+    for site, value in zip(trial.taps.outputs, trial.seen):
+        digest = hashlib.sha256(arrays.raw(widen(value))).hexdigest()
+        layers[site] = {"digest": digest, "sketch": sketched(value)}
+
+    decisions = {}
+    for (site, choice), taken in zip(trial.taps.choices.items(), trial.seen[len(layers) :]):
+        decisions[site] = {"kind": choice.kind, **text_arrays.pack(taken)}
+
+    return dataclasses.replace(recording, extra={"layers": layers, "decisions": decisions})

@@ -1,0 +1,1 @@
+Inventory = dict  # there are no variables to find
