@@ -139,6 +139,7 @@ def test_a_difference_within_the_tolerance_is_never_too_large():
 
 @pytest.mark.parametrize("nudge", [128, 65536])
 def test_only_a_nudge_of_1024_shows_that_a_difference_is_too_large(nudge):
+    assert_diverges(judge_differences(reshuffling(0.01), response=0, nudge=1024), TOO_LARGE)
     assert judge_differences(reshuffling(0.01), response=0, nudge=nudge).verdict == "amplified"
 
 
@@ -373,6 +374,16 @@ def test_no_8_bit_value_may_be_off_by_more(size, by):
     assert_diverges(judge_pixels(size, changed=1, by=by), UNEQUAL)
 
 
+@pytest.mark.parametrize(("ones", "twos", "agrees"), [(7, 2, True), (4, 2, False), (100, 11, True), (100, 12, False)])
+def test_a_sketch_of_8_bit_values_is_allowed_its_own_error(ones, twos, agrees):
+    """The squared differences may add up to 1.4 times the count of odd ones, and 6 more."""
+    difference = np.zeros(4000)
+    difference[:ones] = 1
+    difference[ones : ones + twos] = 2
+    finding = judge_differences([difference], np.full(4000, 100), np.uint8)
+    assert (finding.verdict in AGREEING) == agrees
+
+
 def test_wider_integers_may_not_be_off_by_one():
     assert_diverges(judge_pixels(400, changed=1, dtypes=(np.int16, np.int16)), UNEQUAL)
 
@@ -404,6 +415,12 @@ def test_huge_integers_are_also_judged_by_their_low_bits():
     finding = judge([ours] * 4, [theirs] * 4)
     assert_diverges(finding, STAYS)
     assert finding.distance == 0
+
+
+def test_low_bits_do_not_count_where_the_plain_sketch_sees_a_difference():
+    differences = [difference + at(50, 1) for difference in reshuffling(2**30)]
+    finding = judge_differences(differences, np.full(100, 2**40), np.int64, response=0.5)
+    assert finding.verdict == "amplified"
 
 
 def test_clipped_floats_are_not_compared_with_low_bits():
