@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import disk
-from tfmatrix.bug_report import account, archive_contents, extract, folder, issue, script
-from tfmatrix.bug_report.reported_row import choose
+from tfmatrix.bug_report import account, archive_contents, extract, folder, issue, reported_row
+from tfmatrix.bug_report.archive_contents import Packing
+from tfmatrix.bug_report.privacy import Privacy
+from tfmatrix.bug_report.script import writing
+from tfmatrix.bug_report.script.writing import Script
 from tfmatrix.judge.rows import figures_of, judge
 from tfmatrix.judge.selection import pick_cells, refuse_unknown
 from tfmatrix.report.model import Report
+from tfmatrix.store.documents import CaseRecord
 from tfmatrix.store.figures import keep_figures
 from tfmatrix.store.results import Results
 
 _GITHUB_BYTES = 25_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Bundle:
     files: dict[str, bytes]
     archive: Path
@@ -26,36 +30,61 @@ class Bundle:
 
 
 def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], scratch: Path) -> Bundle:
+    """Make the bug report for the case `name`. `mode` and `cells` narrow the rows that it may be about."""
     refuse_unknown([name], dict.fromkeys(arm.case for arm in whole.manifest.arms), "--case")
-    refuse_unknown([mode] if mode else [], whole.cases[name].modes, "--mode")
+    case = whole.cases[name]
+    if mode:
+        refuse_unknown([mode], case.modes, "--mode")
     picked = {cell.id for cell in pick_cells(whole, whole.manifest.cells, cells, "--cell")}
-    privacy = extract.privacy_for(whole, whole.cases[name])
-    results = extract.extract(whole, whole.cases[name], privacy, scratch / "shelf")
+
+    privacy = extract.privacy_for(whole, case)
+    results = extract.extract(whole, case, privacy, scratch / "extract")
     report = Report(results, judge(results))
     keep_figures(results.store, figures_of(report.rows))
-    subject = choose(results, [row for row in report.rows if row.cell.id in picked and mode in (None, row.mode)])
+
+    rows = [row for row in report.rows if row.cell.id in picked and mode in (None, row.mode)]
+    subject = reported_row.choose(results, rows)
     paragraphs = account.paragraphs(report, subject)
-    reproducer = script.write(report, subject, privacy, paragraphs)
-    plan = archive_contents.plan(report, subject, privacy, reproducer.recorded)
+    script = writing.write(results, subject, privacy, about=paragraphs)
+    packing = archive_contents.plan(report, subject, privacy, script.recorded)
+
     files = {
-        folder.ISSUE: issue.render(report, subject, reproducer, plan.left_out).encode(),
-        folder.SCRIPT: reproducer.text.encode(),
-        **reproducer.beside,
+        folder.ISSUE: issue.render(report, subject, script, packing.left_out).encode(),
+        folder.SCRIPT: script.text.encode(),
+        **script.beside,
     }
-    archive_contents.write(scratch / folder.ZIP, report, plan, folder.receipt(files))
-    sizes = {name: len(data) for name, data in files.items()} | {folder.ZIP: (scratch / folder.ZIP).stat().st_size}
-    written = [
-        f"{name} ({disk.size_words(size)}{', too large to attach on GitHub' if size > _GITHUB_BYTES else ''})"
-        for name, size in sizes.items()
-    ]
-    code = [] if subject.case.kind == "model" else [f"the case's code, {subject.case.entry}"]
-    lists = {
-        f"{folder.SCRIPT} holds": code + reproducer.holds,
-        f"{folder.SCRIPT} has to do without": reproducer.lacks,
-        f"{folder.ZIP} holds": plan.packed,
-        f"Left out of {folder.ZIP}": plan.left_out,
-        "These hold a home path or a name that could not be taken out, so look before you share them": [
-            name for name, data in files.items() if privacy.found_in(data)
-        ],
+    archive = scratch / folder.ZIP
+    archive_contents.write(archive, report, packing, more=folder.receipt(files))
+
+    written = [_file_words(name, len(data)) for name, data in files.items()]
+    written.append(_file_words(folder.ZIP, archive.stat().st_size))
+    return Bundle(
+        files=files,
+        archive=archive,
+        paragraphs=paragraphs,
+        written=written,
+        lists=_lists(case, script, packing, files, privacy),
+    )
+
+
+def _file_words(name: str, size: int) -> str:
+    if size > _GITHUB_BYTES:
+        return f"{name} ({disk.size_words(size)}, too large to attach on GitHub)"
+    return f"{name} ({disk.size_words(size)})"
+
+
+def _lists(
+    case: CaseRecord, script: Script, packing: Packing, files: dict[str, bytes], privacy: Privacy
+) -> dict[str, list[str]]:
+    in_script = script.holds
+    if reported_row.is_source(case):
+        in_script = [f"the case's code, {case.entry}", *script.holds]
+    telling = [name for name, data in files.items() if privacy.found_in(data)]
+
+    return {
+        f"{folder.SCRIPT} holds": in_script,
+        f"{folder.SCRIPT} has to do without": script.lacks,
+        f"{folder.ZIP} holds": packing.packed,
+        f"Left out of {folder.ZIP}": packing.left_out,
+        "These hold a home path or a name that could not be taken out, so look before you share them": telling,
     }
-    return Bundle(files, scratch / folder.ZIP, paragraphs, written, lists)

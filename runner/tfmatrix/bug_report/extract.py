@@ -1,24 +1,37 @@
 """One case's share of a run, with nothing that names a person or a machine. A bug report is made from this alone."""
 
-import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tfmatrix.bug_report import privacy as hiding
-from tfmatrix.bug_report.privacy import Privacy
-from tfmatrix.judge.accepting import names
-from tfmatrix.plan.axes import LOCAL
+from tfmatrix.bug_report.privacy import REMOVED, Privacy, is_secret, names_in, own_names
+from tfmatrix.bug_report.reported_row import is_source
+from tfmatrix.judge import accepting
+from tfmatrix.plan import axes
 from tfmatrix.plan.matching import matches
 from tfmatrix.store.content import INDEX, ContentStore
-from tfmatrix.store.documents import Accept, CaseRecord, CellRecord, Damaged, Evidence, Figures, Manifest
+from tfmatrix.store.documents import (
+    Accept,
+    Arm,
+    CaseRecord,
+    CellRecord,
+    Damaged,
+    Evidence,
+    Explanation,
+    Figures,
+    Manifest,
+)
 from tfmatrix.store.results import Results
 
-_TEXTS = {"detail", "message", "log", "notes"}
+_TEXTS_OF_EVIDENCE = {"detail", "message", "log", "notes"}
+_TEXTS_OF_EXPLANATION = {"summary", "findings"}
+_AXES_WITH_PATHS = (axes.TENSORFLOW.name, axes.PACKAGES.name)  # a wheel or a file of requirements
+_REWRITTEN_KEYS = {"name", axes.HOST.name, axes.ENV.name, axes.PACKAGES.name}
+_SHORTEST_SECRET = 6  # a shorter value, such as "1" or "true", is an ordinary word in a log
 
 
-class _Borrowing(ContentStore):
-    """Reads the blobs of another shelf, which may hold gigabytes, and never writes to it."""
+class _BorrowingStore(ContentStore):
+    """Reads the blobs of another store, which may hold gigabytes, and never writes to it."""
 
     def __init__(self, root: Path, lender: ContentStore) -> None:
         super().__init__(root)
@@ -26,100 +39,170 @@ class _Borrowing(ContentStore):
 
     def blob_path(self, digest: str) -> Path:
         own = super().blob_path(digest)
-        return own if own.exists() else self.lender.blob_path(digest)
+        if own.exists():
+            return own
+        return self.lender.blob_path(digest)
 
     def put_blob(self, data: bytes, digest: str = "") -> str:
         return ContentStore(self.root).put_blob(data, digest)
 
 
-def _aliases(manifest: Manifest) -> dict[str, str]:
-    hosts = dict.fromkeys(cell.axes["host"] for cell in manifest.cells if cell.axes["host"] != LOCAL)
-    return {host: f"host-{number}" for number, host in enumerate(hosts, 1)}
+# ---- What to hide
+
+
+def privacy_for(results: Results, case: CaseRecord) -> Privacy:
+    manifest = results.manifest
+    return Privacy.hiding(own_names() | names_in(_texts(results, case)) | _secrets(manifest) | _host_aliases(manifest))
 
 
 def _texts(results: Results, case: CaseRecord) -> Iterator[str]:
+    """Yield the texts that may give a name away."""
     yield results.manifest.model_dump_json(include={"matrix", "cells", "accept", "explanations"})
     for digest in {arm.evidence for arm in results.manifest.arms if arm.case == case.name}:
         evidence = results.store.get(Evidence, digest)
         yield from (evidence.detail, evidence.message, evidence.log)
-    if case.kind != "model":
+    if is_source(case):
         yield results.store.blob(case.files[case.entry]).decode(errors="replace")
 
 
-def privacy_for(results: Results, case: CaseRecord) -> Privacy:
-    variables = (item for cell in results.manifest.cells for item in cell.axes["env"].items())
-    secrets = {str(value): hiding.REMOVED for name, value in variables if hiding.is_secret(name) and str(value)[5:]}
-    found = hiding.names_in(_texts(results, case))
-    return Privacy.hiding(hiding.own_names() | found | secrets | _aliases(results.manifest))
+def _secrets(manifest: Manifest) -> dict[str, str]:
+    found = {}
+    for cell in manifest.cells:
+        for name, value in cell.axes[axes.ENV.name].items():
+            if is_secret(name) and len(str(value)) >= _SHORTEST_SECRET:
+                found[str(value)] = REMOVED
+    return found
 
 
-def _rewritten(store: ContentStore, digest: str, privacy: Privacy, is_code: bool) -> str:
-    with contextlib.suppress(Damaged, UnicodeDecodeError):  # what is missing stays missing
+def _host_aliases(manifest: Manifest) -> dict[str, str]:
+    aliases: dict[str, str] = {}
+    for cell in manifest.cells:
+        host = cell.axes[axes.HOST.name]
+        if host != axes.LOCAL and host not in aliases:
+            aliases[host] = f"host-{len(aliases) + 1}"
+    return aliases
+
+
+# ---- The extract
+
+
+def extract(results: Results, case: CaseRecord, privacy: Privacy, scratch: Path) -> Results:
+    manifest = results.manifest
+    store = _BorrowingStore(scratch, lender=results.store)
+    _copy_figures(results.store, store)
+
+    aliases = _host_aliases(manifest)
+    cells = [_cell(cell, store, privacy, aliases) for cell in manifest.cells]
+
+    # A reason or an explanation may also call a cell by the name that it lost.
+    lost_names = {}
+    for old, new in zip(manifest.cells, cells, strict=True):
+        if old.name != new.name:
+            lost_names[old.name] = new.axes[axes.HOST.name]
+    prose_privacy = Privacy.hiding(lost_names | privacy.names)
+
+    explanations = [found for found in manifest.explanations if found.case == case.name]
+    changes = {
+        "matrix": "",
+        "cells": cells,
+        "cases": [_case(case, store, privacy)],
+        "accept": list(_accepts(manifest, case.name, prose_privacy)),
+        "arms": _arms(results, case.name, store, privacy),
+        "explanations": [_explanation(found, prose_privacy) for found in explanations],
+    }
+    # It goes through its encoding, so that no record keeps a cached property of the original.
+    encoded = manifest.model_copy(update=changes).encode()
+    return Results(Manifest.decode(encoded, "the extract"), store)
+
+
+def _copy_figures(source: ContentStore, target: ContentStore) -> None:
+    for path in (source.root / INDEX).glob("*"):
+        found = source.look_up(Figures, path.name)
+        if found:
+            _, figures = found
+            target.file_under(path.name, target.put(figures))
+
+
+def _rewritten(store: ContentStore, digest: str, rewrite: Callable[[str], str]) -> str:
+    """Store a changed copy of a text, and give its digest. What is missing stays missing."""
+    try:
         text = store.blob(digest).decode()
-        return store.put_blob((privacy.code(text) if is_code else privacy.paths(text)).encode())
-    return digest
+    except (Damaged, UnicodeDecodeError):
+        return digest
+    return store.put_blob(rewrite(text).encode())
 
 
 def _cell(cell: CellRecord, store: ContentStore, privacy: Privacy, aliases: dict[str, str]) -> CellRecord:
-    host = cell.axes["host"]
-    variables = {n: hiding.REMOVED if hiding.is_secret(n) else privacy.data(v) for n, v in cell.axes["env"].items()}
-    files = {axis: json.loads(privacy.paths(json.dumps(cell.axes[axis]))) for axis in ("tensorflow", "packages")}
+    values = dict(cell.axes)
+    for axis in _AXES_WITH_PATHS:
+        values[axis] = json.loads(privacy.paths(json.dumps(values[axis])))
+
+    host = values[axes.HOST.name]
+    values[axes.HOST.name] = aliases.get(host, host)
+
+    variables = {}
+    for variable, value in values[axes.ENV.name].items():
+        variables[variable] = REMOVED if is_secret(variable) else privacy.data(value)
+    values[axes.ENV.name] = variables
+
     # People name a remote cell after its machine.
-    telling = host != LOCAL or any(name in cell.name.lower() for name in privacy.names)
-    return cell.model_copy(
-        update={
-            "axes": {**cell.axes, **files, "host": aliases.get(host, host), "env": variables},
-            "name": "" if telling else privacy.paths(cell.name),
-            "lock": cell.lock and _rewritten(store, cell.lock, privacy, is_code=False),
-            "runtime": {},
-            "warnings": privacy.data(cell.warnings),
-        }
-    )
+    name = privacy.paths(cell.name)
+    if host != axes.LOCAL or any(hidden in cell.name.lower() for hidden in privacy.names):
+        name = ""
+
+    lock = None
+    if cell.lock:
+        lock = _rewritten(store, cell.lock, privacy.paths)
+
+    warnings = privacy.data(cell.warnings)
+    return cell.model_copy(update={"axes": values, "name": name, "lock": lock, "runtime": {}, "warnings": warnings})
+
+
+def _case(case: CaseRecord, store: ContentStore, privacy: Privacy) -> CaseRecord:
+    files = dict(case.files)
+    for place, digest in case.files.items():
+        if place.endswith(".py"):
+            files[place] = _rewritten(store, digest, privacy.code)
+    return CaseRecord(**{**case.model_dump(), "files": files})
+
+
+def _arms(results: Results, case: str, store: ContentStore, privacy: Privacy) -> list[Arm]:
+    arms = [arm for arm in results.manifest.arms if arm.case == case]
+
+    new_evidence = {}
+    for digest in {arm.evidence for arm in arms}:
+        new_evidence[digest] = store.put(_evidence(results.store.get(Evidence, digest), privacy))
+
+    new_fixtures: dict[str | None, str] = {}
+    for digest in {arm.fixture for arm in arms if arm.fixture}:
+        new_fixtures[digest] = store.put(results.fixture(digest))
+
+    found = []
+    for arm in arms:
+        changes = {"evidence": new_evidence[arm.evidence], "fixture": new_fixtures.get(arm.fixture)}
+        found.append(arm.model_copy(update=changes))
+    return found
 
 
 def _evidence(evidence: Evidence, privacy: Privacy) -> Evidence:
     if evidence.status == "not-run":  # the reason quotes addresses, accounts and proxies
         return Evidence(status="not-run", detail="it did not run; the reason is left out of a bug report")
-    return evidence.model_copy(update=privacy.data(evidence.model_dump(include=_TEXTS)))
+    texts = evidence.model_dump(include=_TEXTS_OF_EVIDENCE)
+    return evidence.model_copy(update=privacy.data(texts))
 
 
-def _accepts(results: Results, case: str, privacy: Privacy) -> Iterator[Accept]:
-    """An entry that picks cells by what is hidden picks them by their ids instead."""
-    for accept in (accept for accept in results.manifest.accept if names(accept, case)):
+def _explanation(explanation: Explanation, privacy: Privacy) -> Explanation:
+    texts = explanation.model_dump(include=_TEXTS_OF_EXPLANATION)
+    return explanation.model_copy(update=privacy.data(texts))
+
+
+def _accepts(manifest: Manifest, case: str, privacy: Privacy) -> Iterator[Accept]:
+    """Yield the case's entries. One that picks cells by what is hidden picks them by their ids instead."""
+    for accept in manifest.accept:
+        if not accepting.names(accept, case):
+            continue
         picks = [accept.axes]
-        if accept.axes.keys() & {"host", "name", "env", "packages"}:
-            picks = [{"id": cell.id} for cell in results.manifest.cells if matches(accept.axes, cell.selectable)]
-        yield from (accept.model_copy(update={"axes": axes, "reason": privacy.text(accept.reason)}) for axes in picks)
-
-
-def extract(results: Results, case: CaseRecord, privacy: Privacy, scratch: Path) -> Results:
-    store, manifest = _Borrowing(scratch, results.store), results.manifest
-    for key in (path.name for path in (results.store.root / INDEX).glob("*")):
-        if figures := results.store.look_up(Figures, key):
-            store.file_under(key, store.put(figures[1]))
-    arms = [arm for arm in manifest.arms if arm.case == case.name]
-    evidence = {d: store.put(_evidence(results.store.get(Evidence, d), privacy)) for d in {a.evidence for a in arms}}
-    fixtures = {d: store.put(results.fixture(d)) for d in {arm.fixture for arm in arms} if d}
-    cells = [_cell(cell, store, privacy, _aliases(manifest)) for cell in manifest.cells]
-    renamed = {
-        old.name: new.axes["host"] for old, new in zip(manifest.cells, cells, strict=True) if old.name != new.name
-    }
-    prose = Privacy.hiding(renamed | privacy.names)
-    files = {p: _rewritten(store, d, privacy, is_code=True) if p.endswith(".py") else d for p, d in case.files.items()}
-    changed = {
-        "matrix": "",
-        "cells": cells,
-        "cases": [CaseRecord(**{**case.model_dump(), "files": files})],
-        "accept": list(_accepts(results, case.name, prose)),
-        "arms": [
-            arm.model_copy(update={"evidence": evidence[arm.evidence], "fixture": fixtures.get(arm.fixture or "")})
-            for arm in arms
-        ],
-        "explanations": [
-            found.model_copy(update=prose.data(found.model_dump(include={"summary", "findings"})))
-            for found in manifest.explanations
-            if found.case == case.name
-        ],
-    }
-    # Through its encoding, so that no record keeps a cached property of the original.
-    return Results(Manifest.decode(manifest.model_copy(update=changed).encode(), "the extract"), store)
+        if accept.axes.keys() & _REWRITTEN_KEYS:
+            picks = [{"id": cell.id} for cell in manifest.cells if matches(accept.axes, cell.selectable)]
+        for pick in picks:
+            yield accept.model_copy(update={"axes": pick, "reason": privacy.text(accept.reason)})

@@ -1,4 +1,4 @@
-"""Put a bug report into its folder, without losing a file that someone made or edited."""
+"""Puts a bug report into its folder, without losing a file that someone made or edited."""
 
 import contextlib
 import json
@@ -11,26 +11,36 @@ from tfmatrix import digests, disk
 from tfmatrix.bug_report.archive_contents import is_shareable
 from tfmatrix.errors import Problem
 
-ISSUE, SCRIPT, ZIP = "issue.md", "reproduce.py", "results.zip"
+ISSUE = "issue.md"
+SCRIPT = "reproduce.py"
+ZIP = "results.zip"
 RECEIPT = "bug-report.json"  # in the zip: the digest of each file that was written beside it
+
+_UNREADABLE = (OSError, KeyError, ValueError, AttributeError, zipfile.BadZipFile, zlib.error)
 
 
 def receipt(files: dict[str, bytes]) -> dict[str, bytes]:
-    return {RECEIPT: json.dumps({name: digests.of_bytes(data) for name, data in files.items()}).encode()}
+    """Make the zip's entry by which a later report knows these files."""
+    written = {name: digests.of_bytes(data) for name, data in files.items()}
+    return {RECEIPT: json.dumps(written).encode()}
 
 
 def _untouched(out: Path) -> set[str]:
-    """The files of an earlier report that are still as it wrote them."""
-    unreadable = (OSError, KeyError, ValueError, AttributeError, zipfile.BadZipFile, zlib.error)
-    with contextlib.suppress(*unreadable), zipfile.ZipFile(out / ZIP) as archive:
-        written = json.loads(archive.read(RECEIPT)).items()
-        return {ZIP} | {
-            n for n, d in written if is_shareable(n) and (out / n).is_file() and digests.of_file(out / n) == d
-        }
-    return set()
+    """Find the files of an earlier report that are still as it wrote them."""
+    found = {ZIP}
+    try:
+        with zipfile.ZipFile(out / ZIP) as archive:
+            written = json.loads(archive.read(RECEIPT))
+        for name, digest in written.items():
+            if is_shareable(name) and (out / name).is_file() and digests.of_file(out / name) == digest:
+                found.add(name)
+    except _UNREADABLE:
+        return set()
+    return found
 
 
 def check(out: Path, source: Path) -> None:
+    """Refuse a folder that cannot take a report on the results at `source`."""
     if out.exists() and not out.is_dir():
         raise Problem(f"--out {out} is a file; name a folder")
     if (out / ZIP).exists() and source.exists() and (out / ZIP).samefile(source):
@@ -38,12 +48,17 @@ def check(out: Path, source: Path) -> None:
 
 
 def write(out: Path, files: dict[str, bytes], archive: Path) -> None:
-    """`archive` is the finished zip. Nothing is replaced until everything has been written."""
-    earlier, contents = _untouched(out), {**files, ZIP: archive.read_bytes()}
-    if foreign := [name for name in contents if os.path.lexists(out / name) and name not in earlier]:
-        raise Problem(f"{out / foreign[0]} was edited, or is not from a bug report; move it, or name another --out")
+    """Write the files and the finished zip `archive`. Nothing is replaced until everything has been written."""
+    earlier = _untouched(out)
+    contents = {**files, ZIP: archive.read_bytes()}
+    for name in contents:
+        if os.path.lexists(out / name) and name not in earlier:
+            raise Problem(f"{out / name} was edited, or is not from a bug report; move it, or name another --out")
+
     with contextlib.ExitStack() as stack:
         for name, data in contents.items():
-            stack.enter_context(disk.replacing(out / name)).write_bytes(data)
+            partial = stack.enter_context(disk.replacing(out / name))
+            partial.write_bytes(data)
+
     for name in earlier - contents.keys():
         (out / name).unlink()

@@ -4,37 +4,197 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tfmatrix.bug_report import account
-from tfmatrix.bug_report.reported_row import Subject
-from tfmatrix.bug_report.script import Script
-from tfmatrix.bug_report.script_parts import variables_of
+from tfmatrix.bug_report.reported_row import Subject, tensorflow_version
+from tfmatrix.bug_report.script.given_cell import variables_of
+from tfmatrix.bug_report.script.writing import Script
+from tfmatrix.plan import axes
 from tfmatrix.report import markdown
-from tfmatrix.report.markdown import text
 from tfmatrix.report.model import Report, printable
 from tfmatrix.report.sentences import counted
+from tfmatrix.store.documents import CellRecord, Evidence
 
-# In bytes. With the headings and the short fields they stay under 60,000.
-_CODE, _TABLE, _LOG, _LIST, _PARAGRAPH, _FIELD = 16_000, 14_000, 6_000, 2_400, 1_500, 250
+# With the headings and the short fields, these stay under 60,000.
+_CODE_BYTES = 16_000
+_TABLE_BYTES = 14_000
+_LOG_BYTES = 6_000
+_LIST_BYTES = 2_400
+_PARAGRAPH_BYTES = 1_500
+_FIELD_BYTES = 250
+
+_CUT_MARK = " … (cut)"
+_CUT_MARK_BYTES = 12
+_END_OF_ONE_LOG = 1500  # characters
+_SHORTEST_FENCE = 3
+
+
+def render(report: Report, subject: Subject, script: Script, left_out: Sequence[str]) -> str:
+    """Write the issue. `left_out` says what the zip lacks."""
+    title, *finding = account.paragraphs(report, subject)
+
+    fields = {name: _shortened(value) for name, value in _short_fields(report, subject).items()}
+    fields["Current behavior?"] = _behaviour(report, subject, finding, left_out)
+    fields["Standalone code to reproduce the issue"] = _code(script)
+    fields["Relevant log output"] = _log(report, subject)
+
+    sections = [f"### {name}\n\n{body}" for name, body in fields.items()]
+    return "\n\n".join([f"# {_shortened(title)}", *sections]) + "\n"
+
+
+# ---- The fields
+
+
+def _short_fields(report: Report, subject: Subject) -> dict[str, object]:
+    cell = subject.cell
+    is_own_wheel = cell.axes[axes.TENSORFLOW.name].endswith(".whl")
+    return {
+        "Issue type": "Bug" if subject.is_fault else "Support",
+        "Have you reproduced the bug with TensorFlow Nightly?": account.nightly(report),
+        "Source": "source (a locally built wheel)" if is_own_wheel else "binary",
+        "TensorFlow version": _versions(cell),
+        "Custom code": "Yes",
+        "OS platform and distribution": _system(cell),
+        "Mobile device": "None",
+        "Python version": cell.machine.get("python") or cell.axes[axes.PYTHON.name],
+        "Bazel version": "Not recorded",
+        "GCC/compiler version": cell.in_effect.get("compiler") or "Not recorded",
+        "CUDA/cuDNN version": "None: it ran on the CPU",
+        "GPU model and memory": "None",
+    }
+
+
+def _versions(cell: CellRecord) -> str:
+    versions = [tensorflow_version(cell), cell.in_effect.get("git_version")]
+    for package, label in (("keras", "Keras"), ("numpy", "numpy")):
+        if cell.in_effect.get(package):
+            versions.append(f"{label} {cell.in_effect[package]}")
+    return _joined(versions, ", ")
+
+
+def _system(cell: CellRecord) -> str:
+    facts = [cell.machine.get("os"), cell.axes[axes.PLATFORM.name], cell.machine.get("cpu")]
+    if cell.emulated:
+        facts.append("emulated by qemu")
+    return _joined(facts, ", ")
+
+
+def _behaviour(report: Report, subject: Subject, finding: Sequence[str], left_out: Sequence[str]) -> str:
+    places = account.places(report)
+    settings = " ".join(f"{name}={value}" for name, value in variables_of(subject.cell).items())
+
+    explanations = []
+    for found in report.results.manifest.explanations:
+        explanations.append(f"{found.mode} in [{report.results.labels.get(found.cell)}]: {found.summary}")
+
+    blocks = [_shortened(paragraph, _PARAGRAPH_BYTES) for paragraph in finding]
+    blocks += [
+        _shortened(f"Environment variables: {settings}", 2 * _FIELD_BYTES),
+        _bullets("What explains it", explanations, noun="explanation"),
+        _bullets("Where it fails", places.failing, noun="cell"),
+        _bullets("Where it does not fail", places.passing or ["Nowhere in this matrix."], noun="cell"),
+        _bullets("Where nothing is known", places.unjudged, noun="cell"),
+        _table(report),
+        _bullets("Notes", report.notes_of(subject.row), noun="note"),
+        _bullets("Left out of results.zip, which `tfmatrix report` opens", left_out, noun="item"),
+    ]
+    return _joined(blocks, "\n\n")
+
+
+def _table(report: Report) -> str:
+    head, rule, *lines = markdown.grid(report).split("\n")
+
+    failing = []
+    passing = []
+    for index, line in enumerate(report.lines()):
+        if any(row.fails for row in line.rows.values()):
+            failing.append(index)
+        else:
+            passing.append(index)
+    kept = _fitting(lines, order=failing + passing, budget=_TABLE_BYTES - _size(head + rule))
+
+    blocks = []
+    if kept:
+        blocks.append("\n".join([head, rule, *kept]))
+    legend = "; ".join(f"{word}: {meaning}" for word, meaning in report.legend())
+    blocks.append(markdown.text(f"Each mode is held against what the line names. {legend}."))
+    if len(kept) < len(lines):
+        lacking = len(lines) - len(kept)
+        blocks.append(f"Left out for length: {lacking} of the table's {len(lines)} lines, passing ones first.")
+    return "\n\n".join(blocks)
+
+
+def _code(script: Script) -> str:
+    needs = ""
+    if script.beside:
+        needs = f" Beside it go: {_shortened(', '.join(script.beside))}."
+
+    whole = _fenced(script.text, "python")
+    if _size(whole) <= _CODE_BYTES:
+        return f"It needs only TensorFlow and numpy, and exits 1 when the difference shows.{needs}\n\n{whole}"
+
+    pointer = f"Left out for length: reproduce.py, which is attached. It exits 1 when the difference shows.{needs}"
+    case = _fenced(script.case, "python")
+    if _size(case) <= _CODE_BYTES:
+        return f"{pointer} This is the computation in it:\n\n{case}"
+    return pointer
+
+
+def _log(report: Report, subject: Subject) -> str:
+    """Quote each distinct error once, that of the reported arm first."""
+    failures = {}
+    for arm in (subject.arm, *map(report.results.load, report.results.manifest.arms)):
+        if arm.evidence.status in ("error", "crash"):
+            failures[arm.evidence.detail] = arm.evidence
+    if not failures:
+        return "No error was raised."
+
+    errors = printable("\n\n".join(map(_error_text, failures.values())))
+    whole = re.sub("`{3,}", "``", errors).encode()
+    quoted = _fenced(whole[:_LOG_BYTES].decode(errors="ignore"), "shell")
+    if len(whole) > _LOG_BYTES:
+        return f"{quoted}\n\nLeft out for length: the last {len(whole) - _LOG_BYTES:,} bytes of the errors."
+    return quoted
+
+
+def _error_text(evidence: Evidence) -> str:
+    lines = [evidence.detail]
+    if evidence.message not in evidence.detail:  # the same words are not quoted twice
+        lines.append(evidence.message)
+    lines.append(evidence.log.strip()[-_END_OF_ONE_LOG:])
+    return _joined(lines, "\n")
+
+
+# ---- Markdown within a budget
 
 
 def _size(words: str) -> int:
     return len(words.encode())
 
 
-def _short(raw: object, budget: int = _FIELD) -> str:
-    words = text(raw)
-    return words if _size(words) <= budget else words.encode()[: budget - 12].decode(errors="ignore") + " … (cut)"
+def _joined(items: Iterable[object], separator: str) -> str:
+    """Join the items that are not empty."""
+    return separator.join(str(item) for item in items if item)
+
+
+def _shortened(raw: object, budget: int = _FIELD_BYTES) -> str:
+    words = markdown.text(raw)
+    if _size(words) <= budget:
+        return words
+    start = words.encode()[: budget - _CUT_MARK_BYTES]
+    return start.decode(errors="ignore") + _CUT_MARK
 
 
 def _fenced(code: str, language: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    """Quote code, with a fence that is longer than any row of backticks in it."""
+    longest_inside = max(map(len, re.findall("`+", code)), default=0)
+    fence = "`" * max(_SHORTEST_FENCE, longest_inside + 1)
     return f"{fence}{language}\n{printable(code).rstrip()}\n{fence}"
 
 
 def _fitting(lines: Sequence[str], order: Iterable[int], budget: int) -> list[str]:
-    """As many lines as fit, taken in the order of `order` and left in their own."""
+    """Take as many lines as fit, in the order of the indices `order`, and leave them in their own."""
     kept = []
     for index in order:
-        budget -= _size(lines[index]) + 1
+        budget -= _size(lines[index] + "\n")
         if budget < 0:
             break
         kept.append(index)
@@ -42,98 +202,12 @@ def _fitting(lines: Sequence[str], order: Iterable[int], budget: int) -> list[st
 
 
 def _bullets(title: str, items: Sequence[str], noun: str) -> str:
-    lines = [f"- {_short(item, _PARAGRAPH)}" for item in items]
-    kept = _fitting(lines, range(len(lines)), _LIST)
-    more = [f"- Left out for length: {counted(len(lines) - len(kept), f'more {noun}')}."] if kept != lines else []
-    return "\n".join([f"**{title}**\n", *kept, *more]) if lines else ""
+    if not items:
+        return ""
 
-
-def _table(report: Report) -> str:
-    head, rule, *lines = markdown.grid(report).split("\n")
-    fails = [any(row.fails for row in line.rows.values()) for line in report.lines()]
-    kept = _fitting(lines, sorted(range(len(lines)), key=lambda index: not fails[index]), _TABLE - _size(head + rule))
-    legend = "; ".join(f"{word}: {meaning}" for word, meaning in report.legend())
-    blocks = [
-        "\n".join([head, rule, *kept]) if kept else "",
-        text(f"Each mode is held against what the line names. {legend}."),
-    ]
-    if len(kept) < len(lines):
-        blocks.append(
-            f"Left out for length: {len(lines) - len(kept)} of the table's {len(lines)} lines, passing ones first."
-        )
-    return "\n\n".join(filter(None, blocks))
-
-
-def _code(script: Script) -> str:
-    beside = _short(", ".join(script.beside)) if script.beside else ""
-    needs = f" Beside it go: {beside}." if beside else ""
-    if _size(whole := _fenced(script.text, "python")) <= _CODE:
-        return f"It needs only TensorFlow and numpy, and exits 1 when the difference shows.{needs}\n\n{whole}"
-    pointer = f"Left out for length: reproduce.py, which is attached. It exits 1 when the difference shows.{needs}"
-    case = _fenced(script.case, "python")
-    return f"{pointer} This is the computation in it:\n\n{case}" if _size(case) <= _CODE else pointer
-
-
-def _log(report: Report, subject: Subject) -> str:
-    """Each distinct error once, that of the reported arm first."""
-    arms = [subject.arm, *map(report.results.load, report.results.manifest.arms)]
-    failed = {arm.evidence.detail: arm.evidence for arm in arms if arm.evidence.status in ("error", "crash")}
-    if not failed:
-        return "No error was raised."
-    parts = [
-        "\n".join(filter(None, [detail, "" if found.message in detail else found.message, found.log.strip()[-1500:]]))
-        for detail, found in failed.items()
-    ]
-    whole = re.sub("`{3,}", "``", printable("\n\n".join(parts))).encode()
-    cut = f"\n\nLeft out for length: the last {len(whole) - _LOG:,} bytes of the errors." if whole[_LOG:] else ""
-    return _fenced(whole[:_LOG].decode(errors="ignore"), "shell") + cut
-
-
-def _behaviour(report: Report, subject: Subject, attached: Sequence[str]) -> str:
-    failing, passing, open_rows = account.places(report)
-    explained = [
-        f"{e.mode} in [{report.results.labels.get(e.cell)}]: {e.summary}" for e in report.results.manifest.explanations
-    ]
-    settings = " ".join(f"{name}={value}" for name, value in variables_of(subject.cell).items())
-    blocks = [
-        *(_short(paragraph, _PARAGRAPH) for paragraph in account.paragraphs(report, subject)[1:]),
-        _short(f"Environment variables: {settings}", 2 * _FIELD),
-        _bullets("What explains it", explained, "explanation"),
-        _bullets("Where it fails", failing, "cell"),
-        _bullets("Where it does not fail", passing or ["Nowhere in this matrix."], "cell"),
-        _bullets("Where nothing is known", open_rows, "cell"),
-        _table(report),
-        _bullets("Notes", report.notes_of(subject.row), "note"),
-        _bullets("Left out of results.zip, which `tfmatrix report` opens", attached, "item"),
-    ]
-    return "\n\n".join(filter(None, blocks))
-
-
-def render(report: Report, subject: Subject, script: Script, left_out: Sequence[str]) -> str:
-    cell = subject.cell
-    effect, machine = cell.in_effect, cell.machine
-    version = effect.get("tensorflow") or cell.axes["tensorflow"]
-    details = [effect.get("git_version"), effect.get("keras") and f"Keras {effect['keras']}"]
-    details += [effect.get("numpy") and f"numpy {effect['numpy']}"]
-    system = [machine.get("os"), cell.axes["platform"], machine.get("cpu"), cell.emulated and "emulated by qemu"]
-    short = {
-        "Issue type": "Bug" if subject.is_fault else "Support",
-        "Have you reproduced the bug with TensorFlow Nightly?": account.nightly(report),
-        "Source": "source (a locally built wheel)" if cell.axes["tensorflow"].endswith(".whl") else "binary",
-        "TensorFlow version": ", ".join(map(str, filter(None, [version, *details]))),
-        "Custom code": "Yes",
-        "OS platform and distribution": ", ".join(map(str, filter(None, system))),
-        "Mobile device": "None",
-        "Python version": machine.get("python") or cell.axes["python"],
-        "Bazel version": "Not recorded",
-        "GCC/compiler version": effect.get("compiler") or "Not recorded",
-        "CUDA/cuDNN version": "None: it ran on the CPU",
-        "GPU model and memory": "None",
-    }
-    fields = {name: _short(value) for name, value in short.items()} | {
-        "Current behavior?": _behaviour(report, subject, left_out),
-        "Standalone code to reproduce the issue": _code(script),
-        "Relevant log output": _log(report, subject),
-    }
-    title = f"# {_short(account.paragraphs(report, subject)[0])}"
-    return "\n\n".join([title, *(f"### {name}\n\n{body}" for name, body in fields.items())]) + "\n"
+    lines = [f"- {_shortened(item, _PARAGRAPH_BYTES)}" for item in items]
+    kept = _fitting(lines, order=range(len(lines)), budget=_LIST_BYTES)
+    lacking = len(lines) - len(kept)
+    if lacking:
+        kept.append(f"- Left out for length: {counted(lacking, f'more {noun}')}.")
+    return "\n".join([f"**{title}**\n", *kept])

@@ -1,4 +1,4 @@
-"""Take what names a person or a machine out of text."""
+"""Takes what names a person or a machine out of text."""
 
 import contextlib
 import getpass
@@ -11,14 +11,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+REMOVED = "[removed]"
+
+# A home folder on Linux, macOS or Windows. Its group is the user's name.
 _HOME = r"(?<![\w.-])(?:(?:/(?:var|usr|export|mnt/\w+))?/(?:home|Users)/|[A-Za-z]:\\+Users\\+)([\w.@-]+)"
+_HOME_OF_ROOT = r"(?<![\w.-])/root(?=/)"
+_STARTS_OF_HOMES = ("/home/", "/Users/", ":\\Users\\", "/root/")
 _LOGGED_HOST = r"(?:(?<=hostname: )|(?<=for host: )|(?<=on this host \())[\w.-]+"  # in TensorFlow's CUDA warnings
 _CREDENTIALS = r"(?<=://)[^/\s@]+@"
-_SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)KEY($|_)", re.I)
+_SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)KEY($|_)", re.IGNORECASE)
+_F_STRING = re.compile("r?f", re.IGNORECASE)
+_NOTHING = "(?!)"  # a pattern that never matches
+
 # These name nobody, and are ordinary words in an error message.
-_COMMON = {"root", "user", "admin", "runner", "ubuntu", "debian", "docker", "test", "local", "localhost", "tensorflow"}
-_COMMON |= {"cpu", "gpu", "arm", "x86", "mac", "linux"}
-REMOVED = "[removed]"
+_COMMON_USERS = {"root", "user", "admin", "runner", "ubuntu", "debian", "docker", "test", "tensorflow"}
+_COMMON_HOSTS = {"local", "localhost", "cpu", "gpu", "arm", "x86", "mac", "linux"}
+_SHORTEST_NAME = 3
+_SHORTEST_IN_BYTES = 5  # a shorter name would turn up by chance among a model's weights
 
 
 def is_secret(variable: str) -> bool:
@@ -26,68 +35,103 @@ def is_secret(variable: str) -> bool:
 
 
 def own_names() -> dict[str, str]:
-    """This machine's user and host, each with what stands in for it."""
+    """Give this machine's user and host, each with what stands in for it."""
     host = socket.gethostname()
-    users = [os.environ.get(name, "") for name in ("USER", "LOGNAME")]
+    short_host = host.partition(".")[0]
+
+    users = [os.environ.get("USER", ""), os.environ.get("LOGNAME", "")]
     with contextlib.suppress(OSError, KeyError):  # a container's user may have no name
         users.append(getpass.getuser())
-    return {host: "HOST", host.partition(".")[0]: "HOST", **dict.fromkeys(users, "USER")}
+    return _with_stand_ins(hosts=[host, short_host], users=users)
 
 
 def names_in(texts: Iterable[str]) -> dict[str, str]:
-    """The users and hosts that these texts give away, since results may come from another machine."""
+    """Find the users and hosts that these texts give away, since results may come from another machine."""
     joined = "\n".join(texts)
-    hosts, users = re.findall(_LOGGED_HOST, joined), re.findall(_HOME, joined)
+    return _with_stand_ins(hosts=re.findall(_LOGGED_HOST, joined), users=re.findall(_HOME, joined))
+
+
+def _with_stand_ins(hosts: Iterable[str], users: Iterable[str]) -> dict[str, str]:
     return dict.fromkeys(hosts, "HOST") | dict.fromkeys(users, "USER")
+
+
+def _own_home() -> str:
+    return os.path.expanduser("~").rstrip("/")
 
 
 @dataclass(frozen=True)
 class Privacy:
     names: dict[str, str]  # in lower case, each with what stands in for it
-    home: str
+    home: str  # a pattern for any home folder
 
     @classmethod
     def hiding(cls, names: dict[str, str]) -> "Privacy":
-        home = os.path.expanduser("~").rstrip("/")
-        telling = {name.lower(): other for name, other in names.items() if name[2:] and name.lower() not in _COMMON}
-        return cls(
-            telling, (rf"(?<![\w.-]){re.escape(home)}(?![\w-])|" if home else "") + _HOME + r"|(?<![\w.-])/root(?=/)"
-        )
+        common = _COMMON_USERS | _COMMON_HOSTS
+        telling = {}
+        for name, stand_in in names.items():
+            if len(name) >= _SHORTEST_NAME and name.lower() not in common:
+                telling[name.lower()] = stand_in
 
-    def _words(self, shortest: int = 0) -> str:
-        names = sorted((name for name in self.names if len(name) >= shortest), key=len, reverse=True)
-        return rf"(?i:(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, names)) or '(?!)'})(?![A-Za-z0-9]))"
+        homes = [_HOME, _HOME_OF_ROOT]
+        if _own_home():
+            homes.insert(0, rf"(?<![\w.-]){re.escape(_own_home())}(?![\w-])")
+        return cls(names=telling, home="|".join(homes))
 
     def paths(self, text: str) -> str:
-        return re.sub(self.home, "~", re.sub(_CREDENTIALS, "", text))
+        """Take home folders out, and the credentials in addresses."""
+        without_credentials = re.sub(_CREDENTIALS, "", text)
+        return re.sub(self.home, "~", without_credentials)
 
     def text(self, text: str) -> str:
-        return re.sub(self._words(), lambda found: self.names.get(found[0].lower(), REMOVED), self.paths(text))
+        """Take paths and names out."""
+        return re.sub(_any_word(self.names), self._stand_in, self.paths(text))
+
+    def _stand_in(self, name: re.Match[str]) -> str:
+        return self.names.get(name[0].lower(), REMOVED)
 
     def data(self, value: Any) -> Any:
+        """Take paths and names out of each text in nested lists and dicts."""
         if isinstance(value, dict):
             return {key: self.data(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.data(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.text(value)
+        return value
 
     def code(self, source: str) -> str:
-        """Names go from comments and strings only, so that the code still runs."""
-        lines = io.StringIO(self.paths(source)).readlines()
-        with contextlib.suppress(tokenize.TokenError, SyntaxError):
-            for token in reversed(list(tokenize.generate_tokens(iter(list(lines)).__next__))):
-                if token.type in (tokenize.COMMENT, tokenize.STRING) and not re.match("(?i)r?f", token.string):
-                    (first, start), (last, end) = token.start, token.end
-                    lines[first - 1 : last] = [
-                        lines[first - 1][:start] + self.text(token.string) + lines[last - 1][end:]
-                    ]
+        """Take paths out of Python source. Names go from comments and strings only, so that the code still runs."""
+        source = self.paths(source)
+        try:
+            tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
+        except (tokenize.TokenError, SyntaxError):
+            return source
+
+        lines = io.StringIO(source).readlines()
+        for token in reversed(tokens):  # from the end, so that the positions of the rest still hold
+            if token.type in (tokenize.COMMENT, tokenize.STRING) and not _F_STRING.match(token.string):
+                first, start = token.start
+                last, end = token.end
+                before = lines[first - 1][:start]
+                after = lines[last - 1][end:]
+                lines[first - 1 : last] = [before + self.text(token.string) + after]
         return "".join(lines)
 
     def found_in(self, data: bytes) -> bool:
-        """For bytes that cannot be rewritten. A short name would turn up by chance among a model's weights."""
-        homes = ["/home/", "/Users/", ":\\Users\\", "/root/", os.path.expanduser("~").rstrip("/") + "/"]
-        if any(home.encode() in data for home in homes if len(home) > 4):
-            return True
+        """Say whether bytes that cannot be rewritten hold a home folder or a name."""
+        for home in (*_STARTS_OF_HOMES, _own_home() + "/"):
+            if len(home) >= _SHORTEST_IN_BYTES and home.encode() in data:
+                return True
+
+        names = [name for name in self.names if len(name) >= _SHORTEST_IN_BYTES]
         lowered = data.lower()
-        suspect = any(name.encode() in lowered for name in self.names if len(name) > 4)
-        return suspect and bool(re.search(self._words(5), data.decode("latin-1")))
+        if not any(name.encode() in lowered for name in names):  # this is much quicker than the pattern
+            return False
+        return bool(re.search(_any_word(names), data.decode("latin-1")))
+
+
+def _any_word(words: Iterable[str]) -> str:
+    """Make a pattern for any of these as a whole word, in any case."""
+    longest_first = sorted(words, key=len, reverse=True)
+    choices = "|".join(map(re.escape, longest_first)) or _NOTHING
+    return rf"(?i:(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9]))"

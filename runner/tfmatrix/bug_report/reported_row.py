@@ -1,21 +1,44 @@
 """The one row that a bug report is about."""
 
+import enum
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfmatrix.errors import Problem
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING, ORDER
+from tfmatrix.plan import axes, kinds
 from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.store.documents import CaseRecord, CellRecord
 from tfmatrix.store.results import LoadedArm, Results
 
 FAULTS = ("diverges", "crash", "error", "unstable")
-_SELF_CONTAINED_FIRST = ("mode", "reference", "same", "baseline", "repeat")
+
+# The values of `Comparison.culprits` where one side alone failed.
+_OWN_ARM = (0,)
+_OTHER_ARM = (1,)
+
+_UNSET_VALUES: tuple[object, ...] = (axes.DEFAULT, False, {}, [])
 
 
-@dataclass(frozen=True)
+class Check(enum.Enum):
+    """What a script does. It looks for a failure, or it compares the arm with what a row's `against` names."""
+
+    ERROR = "error"
+    CRASH = "crash"
+    MODE = "mode"
+    REFERENCE = "reference"
+    SAME = "same"
+    BASELINE = "baseline"
+    REPEAT = "repeat"
+
+
+_SELF_CONTAINED_FIRST = (Check.MODE, Check.REFERENCE, Check.SAME, Check.BASELINE, Check.REPEAT)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Subject:
     """`cell`, `mode` and `arm` are what the script runs. If the row carries another arm's failure, it is that arm."""
 
@@ -31,24 +54,84 @@ class Subject:
         return self.row.verdict in FAULTS
 
     @property
-    def check(self) -> str:
-        """What the script does: "error", "crash", or else what it holds the arm against."""
-        if self.row.verdict in ("error", "crash"):
-            return self.row.verdict
-        return "repeat" if self.row.verdict == "unstable" else self.row.against
+    def check(self) -> Check:
+        if self.row.verdict == "error":
+            return Check.ERROR
+        if self.row.verdict == "crash":
+            return Check.CRASH
+        if self.row.verdict == "unstable":
+            return Check.REPEAT
+        return Check(self.row.against)
+
+    @property
+    def other_cell(self) -> str:
+        """The id of the cell that the row is compared with."""
+        cell, _ = self.row.other
+        return cell
+
+    @property
+    def other_mode(self) -> str:
+        """The mode that the row is compared with."""
+        _, mode = self.row.other
+        return mode
 
 
-def _newness(cell: CellRecord) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", cell.in_effect.get("tensorflow") or cell.axes["tensorflow"])[:3]]
+def is_source(case: CaseRecord) -> bool:
+    """Say whether a case's own file is Python source. That of an unknown kind is taken to be."""
+    return kinds.KINDS.get(case.kind, kinds.CASE).is_source
 
 
-def _worth(row: Row) -> tuple[object, ...]:
-    """A maintainer wants a fault that shows within one installation, on a new version, with few settings."""
-    own_failure = row.comparison.culprits in ((), (0,)) and row.verdict != "unstable"
-    weight = (own_failure, row.verdict == "diverges") if row.verdict in FAULTS else (False, ORDER.index(row.verdict))
-    plain = sum(value in ("default", False, {}, []) for value in row.cell.axes.values())
-    kind = _SELF_CONTAINED_FIRST.index(row.against)
-    return row.fails, row.verdict in FAULTS, weight, -kind, not row.cell.emulated, _newness(row.cell), plain
+def runs_as_written(case: CaseRecord) -> bool:
+    return kinds.KINDS.get(case.kind, kinds.CASE).runs_as_written
+
+
+def tensorflow_version(cell: CellRecord) -> str:
+    """Give the version that ran in a cell, or else the one that was asked for."""
+    return cell.in_effect.get("tensorflow") or cell.axes[axes.TENSORFLOW.name]
+
+
+def blames_other_arm(row: Row) -> bool:
+    """Say whether a row only carries the failure of the arm that it is compared with."""
+    return row.comparison.culprits == _OTHER_ARM
+
+
+class _Worth(NamedTuple):
+    """What makes a row worth reporting, the most important first.
+
+    A maintainer wants a fault that shows within one installation, on a new version, with few settings.
+    """
+
+    fails: bool
+    is_fault: bool
+    is_own_failure: bool
+    weight: int
+    self_containment: int
+    is_native: bool
+    version: list[int]
+    unset_axes: int
+
+
+def _worth(row: Row) -> _Worth:
+    is_fault = row.verdict in FAULTS
+    if is_fault:
+        is_own_failure = row.comparison.culprits in ((), _OWN_ARM) and row.verdict != "unstable"
+        weight = 1 if row.verdict == "diverges" else 0
+    else:
+        is_own_failure = False
+        weight = ORDER.index(row.verdict)
+
+    major_minor_patch = re.findall(r"\d+", tensorflow_version(row.cell))[:3]
+    unset = [value for value in row.cell.axes.values() if value in _UNSET_VALUES]
+    return _Worth(
+        fails=row.fails,
+        is_fault=is_fault,
+        is_own_failure=is_own_failure,
+        weight=weight,
+        self_containment=-_SELF_CONTAINED_FIRST.index(Check(row.against)),
+        is_native=not row.cell.emulated,
+        version=list(map(int, major_minor_patch)),
+        unset_axes=len(unset),
+    )
 
 
 def choose(results: Results, rows: Sequence[Row]) -> Subject:
@@ -59,12 +142,23 @@ def choose(results: Results, rows: Sequence[Row]) -> Subject:
             f"no such row of this case was judged{reason}, so there is nothing to report; see `tfmatrix report`"
         )
     row = max(judged, key=_worth)
-    places = [(row.cell.id, row.mode), row.other]
-    if row.comparison.culprits == (1,):
-        places.reverse()
-    arm, other = (results.load(results.arms[(row.case, *place)]) for place in places)
-    if row.verdict in FAULTS and (places[0][1] == REFERENCE or (row.verdict, arm.evidence.status) == ("error", "ok")):
+
+    arms = [results.arms[row.case, row.cell.id, row.mode], results.arms[(row.case, *row.other)]]
+    if blames_other_arm(row):
+        arms.reverse()
+    arm, other = arms
+    subject = Subject(
+        case=results.cases[row.case],
+        row=row,
+        cell=results.cells[arm.cell],
+        mode=arm.mode,
+        arm=results.load(arm),
+        other=results.load(other),
+    )
+
+    has_wrong_pair = row.verdict == "error" and subject.arm.evidence.status == "ok"
+    if subject.is_fault and (subject.mode == REFERENCE or has_wrong_pair):
         raise Problem(
             f"the fault is in the case's own check ({row.comparison.reason or row.verdict}); mend it and run again"
         )
-    return Subject(results.cases[row.case], row, results.cells[places[0][0]], places[0][1], arm, other)
+    return subject

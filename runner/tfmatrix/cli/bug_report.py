@@ -19,19 +19,24 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from tfmatrix.bug_report import assembling, folder
-    from tfmatrix.report.table import wrapped
     from tfmatrix.store.results import open_results
 
     folder.check(args.out, args.results)
     with open_results(args.results) as results, tempfile.TemporaryDirectory(prefix="tfmatrix-") as scratch:
         bundle = assembling.assemble(results, args.case, args.mode, args.cell, Path(scratch))
         folder.write(args.out, bundle.files, bundle.archive)
-    width = formats.terminal()[0]
-    blocks = [wrapped(paragraph, width) for paragraph in bundle.paragraphs]
-    for title, items in {f"Wrote to {args.out}": bundle.written, **bundle.lists}.items():
-        if items:
-            blocks.append(
-                "\n".join([wrapped(f"{title}:", width), *(wrapped(item, width, "  ", "    ") for item in items)])
-            )
-    sys.stdout.write("\n\n".join(blocks) + "\n")
+
+    _print(bundle.paragraphs, lists={f"Wrote to {args.out}": bundle.written, **bundle.lists})
     return 0
+
+
+def _print(paragraphs: list[str], lists: dict[str, list[str]]) -> None:
+    from tfmatrix.report.table import wrapped
+
+    width = formats.terminal()[0]
+    blocks = [wrapped(paragraph, width) for paragraph in paragraphs]
+    for title, items in lists.items():
+        if items:
+            lines = [wrapped(item, width, "  ", "    ") for item in items]
+            blocks.append("\n".join([wrapped(f"{title}:", width), *lines]))
+    sys.stdout.write("\n\n".join(blocks) + "\n")
