@@ -2,22 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 READY_DEV := .venv/.ready-dev
+# A test often waits for one import or one download, so three at once keep two cores busy.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup
 
-.PHONY: matrix test test-all lint benchmark base-image clean
+.PHONY: matrix test test-quick test-all lint benchmark base-image clean
 
 matrix: $(READY)  ## run matrix.toml; pass flags with ARGS="--backend venv"
 	$(BIN)/tfmatrix run $(ARGS)
 
 test: $(READY_DEV)  ## what CI runs
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(READY_DEV)  ## all that needs neither TensorFlow nor Docker
+	$(PYTEST) -m "not tensorflow and not exhaustive" $(ARGS)
 
 test-all: $(READY_DEV)  ## also every known case in every cell, and the other long tests
-	$(BIN)/pytest -m "" $(ARGS)
+	$(PYTEST) -m "" $(ARGS)
 
 lint: $(READY_DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 benchmark: $(READY_DEV)  ## BENCHMARK=speed, detection or scale
 	$(BIN)/python tests/benchmarks/$(or $(BENCHMARK),speed).py $(ARGS)

@@ -1,6 +1,9 @@
+"""Fixtures, and what lets the tests run in several processes at once."""
+
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import hypothesis
@@ -13,15 +16,53 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+# This variable names a folder for all of a run's processes. The first one makes it, and removes it at the end.
+SHARED = "TFMATRIX_TEST_SHARED"
+KEPT = os.environ.get("TFMATRIX_TEST_BUILT")
+# The tests that use one of these fixtures go to one process: Docker's look at the whole engine, and `known` is slow.
+SHARED_BETWEEN_MODULES = ("base_image", "known")
+
+
+def is_first_process(config):
+    return not hasattr(config, "workerinput")
+
+
+def pytest_configure(config):
+    if is_first_process(config):
+        os.environ[SHARED] = tempfile.mkdtemp(prefix="tfmatrix-tests-")
+
+
+def pytest_unconfigure(config):
+    if not is_first_process(config):
+        return
+    shared = Path(os.environ[SHARED])
+    if (shared / "has-images").exists() and not KEPT:
+        docker("rmi", *docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{IMAGE_PREFIX}*").split())
+    shutil.rmtree(shared)
+
+
+def group_of(test):
+    """The name of the tests that have to run in the same process as this one, if there are any."""
+    for name in SHARED_BETWEEN_MODULES:
+        if name in test.fixturenames:
+            return name
+    for definitions in test._fixtureinfo.name2fixturedefs.values():
+        if definitions[-1].scope == "module":
+            return test.path.stem
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)  # before pytest-xdist reads the marks
+def pytest_collection_modifyitems(items):
+    for test in items:
+        if group := group_of(test):
+            test.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(scope="session")
-def built(tmp_path_factory):
+def built():
     """Environments and Pythons, which all tests share. TFMATRIX_TEST_BUILT names a folder that keeps them."""
-    kept = os.environ.get("TFMATRIX_TEST_BUILT")
-    folder = Path(kept) if kept else tmp_path_factory.mktemp("built")
-    yield folder
-    if not kept:
-        shutil.rmtree(folder)
+    return Path(KEPT) if KEPT else Path(os.environ[SHARED], "built")
 
 
 @pytest.fixture
@@ -34,6 +75,12 @@ def project(tmp_path, built):
 def stub(tmp_path):
     """A project on the stub backend, which needs no TensorFlow."""
     return StubProject(tmp_path)
+
+
+@pytest.fixture(params=["stub", pytest.param("project", marks=pytest.mark.tensorflow)])
+def either(request):
+    """Runs a test on the stub backend, and again on real TensorFlow."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +98,5 @@ def base_image():
         lacking("no Docker engine answers")
     environment = {**os.environ, "TFMATRIX_IMAGE_PREFIX": IMAGE_PREFIX}
     subprocess.run(["make", "base-image"], cwd=ROOT, env=environment, check=True, capture_output=True)
-    yield f"{IMAGE_PREFIX}-base:{docker('version', '--format', '{{.Server.Arch}}')}"
-    if not os.environ.get("TFMATRIX_TEST_BUILT"):
-        docker("rmi", *docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{IMAGE_PREFIX}*").split())
+    Path(os.environ[SHARED], "has-images").touch()
+    return f"{IMAGE_PREFIX}-base:{docker('version', '--format', '{{.Server.Arch}}')}"

@@ -1,4 +1,4 @@
-"""Run tfmatrix, and signal it just before its nth change to a file.
+"""Run tfmatrix with the stub backend, and signal it just before its nth change to a file.
 
 Usage: signalled.py SIGNAL N FOLDER COMMAND..., where only changes in FOLDER count.
 """
@@ -7,7 +7,7 @@ import itertools
 import os
 import sys
 
-from tfmatrix.cli.main import main
+from stub_backend import main
 
 how, moment, folder = sys.argv[1:4]
 del sys.argv[1:4]

@@ -86,6 +86,7 @@ class Project:
 
     MODULE = "tfmatrix"
     HEADER = HEADER
+    IS_EAGER = "tf.executing_eagerly()"  # for a case that has to work on both kinds of project
 
     def __init__(self, root, built):
         self.folder, self.cache = root / "project", Cache(root / "cache")
@@ -172,6 +173,7 @@ class StubProject(Project):
 
     MODULE = "stub_backend"
     HEADER = "import os\nimport numpy as np\n"
+    IS_EAGER = "(os.environ['STUB_RUNNER'] == 'eager')"
 
     def __init__(self, root, built=None):
         super().__init__(root, None)

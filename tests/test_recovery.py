@@ -17,10 +17,8 @@ from tfmatrix import disk
 from tfmatrix.judge.rows import judge
 from tfmatrix.store.results import open_results
 
-pytestmark = pytest.mark.tensorflow
-
-GOOD = "def step():\n    return tf.constant(1.5)\n"
-STEP_THAT_MARKS = "def step():\n    mark()\n    return tf.range(1000.0)\n"
+GOOD = "def step():\n    return 1.5\n"
+STEP_THAT_MARKS = "def step():\n    mark()\n    return np.arange(1000.0)\n"
 SIGNALLED = Path(__file__).with_name("signalled.py")
 
 
@@ -32,11 +30,11 @@ def start_blocked(project, *words):
         f"""
         import os, time
         def step():
-            if not tf.executing_eagerly():
+            if not {project.IS_EAGER}:
                 open("{project.folder}/waiting", "w").close()
                 while not os.path.exists("{project.folder}/go"):
                     time.sleep(0.05)
-            return tf.constant(1.5)
+            return 1.5
         """,
     )
     process = project.start("run", "--jobs", 1, *words)
@@ -44,7 +42,8 @@ def start_blocked(project, *words):
     return process
 
 
-def test_ctrl_c_leaves_a_partial_table_and_the_earlier_results(project):
+def test_ctrl_c_leaves_a_partial_table_and_the_earlier_results(either):
+    project = either
     project.case("a_quick", GOOD)
     project.matrix()
     project.run()
@@ -57,20 +56,21 @@ def test_ctrl_c_leaves_a_partial_table_and_the_earlier_results(project):
     project.rows("results/previous").assert_agree()
 
 
-def test_after_kill_9_the_next_run_resumes(project):
-    project.matrix()
-    process = start_blocked(project)
-    for pid in (process.pid, *project.workers()):
+def test_after_kill_9_the_next_run_resumes(stub):
+    stub.matrix()
+    process = start_blocked(stub)
+    for pid in (process.pid, *stub.workers()):
         os.kill(pid, signal.SIGKILL)
     process.communicate()
-    assert list((project.cache.root / "scratch").iterdir())
-    (project.folder / "go").touch()
-    project.run().assert_agree()
-    assert "Ran 2 arms and reused 2" in project.last.stderr
-    assert list((project.cache.root / "scratch").iterdir()) == []
+    assert list((stub.cache.root / "scratch").iterdir())
+    (stub.folder / "go").touch()
+    stub.run().assert_agree()
+    assert "Ran 2 arms and reused 2" in stub.last.stderr
+    assert list((stub.cache.root / "scratch").iterdir()) == []
 
 
-def test_a_worker_ends_with_its_controller(project):
+def test_a_worker_ends_with_its_controller(either):
+    project = either
     project.matrix()
     process = start_blocked(project)
     assert project.workers()
@@ -79,15 +79,16 @@ def test_a_worker_ends_with_its_controller(project):
     wait_for(lambda: not project.workers(), 20)
 
 
-def test_two_runs_share_a_cache(project):
-    project.case("random", RANDOM)
-    project.matrix()
-    runs = [project.start("run", "--out", out) for out in ("one", "two")]
+def test_two_runs_share_a_cache(stub):
+    stub.case("random", RANDOM)
+    stub.matrix()
+    runs = [stub.start("run", "--out", out) for out in ("one", "two")]
     assert [(run.communicate(), run.returncode)[1] for run in runs] == [0, 0]
-    (fixture,) = {path.name for out in ("one", "two") for path in (project.folder / out / "fixtures").iterdir()}
+    (fixture,) = {path.name for out in ("one", "two") for path in (stub.folder / out / "fixtures").iterdir()}
     assert fixture.endswith(".json")
 
 
+@pytest.mark.tensorflow
 def test_a_build_that_fails_costs_its_own_rows_and_no_earlier_results(project):
     project.case("good", GOOD)
     project.matrix(axes='[[cell]]\nname = "broken"\npackages = ["numpy<1"]')
@@ -99,18 +100,28 @@ def test_a_build_that_fails_costs_its_own_rows_and_no_earlier_results(project):
     assert (project.folder / "results/manifest.json").read_bytes() == before
 
 
-def test_a_damaged_cache_entry_is_made_again(project):
-    project.copy_cases("softmax_grad_two_ways")
-    project.matrix()
-    expected = project.run()
+def test_a_damaged_cache_entry_is_made_again(stub):
+    stub.case(
+        "rounded",
+        f"""
+        def inputs():
+            return {{"x": np.random.normal(size=1000).astype(np.float32)}}
+        def step(x):
+            return 2 * x if {stub.IS_EAGER} else x / np.float32(3) * np.float32(6)
+        def reference(x):
+            return 2 * x
+        """,
+    )
+    stub.matrix()
+    expected = stub.run()
     for kind in ("blobs", "evidence", "fixtures", "index", "figures"):
-        for path in (project.cache.root / kind).glob("*"):
+        for path in list((stub.cache.root / kind).iterdir()):
             data = path.read_bytes()
             path.unlink()
             path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
         if kind in ("blobs", "index"):
-            assert project.run() == expected and "reused 0" in project.last.stderr
-    assert project.rows() == expected
+            assert stub.run() == expected and "reused 0" in stub.last.stderr
+    assert stub.rows() == expected
 
 
 def run_signalled(project, how, moment, place):
@@ -136,55 +147,55 @@ def leftovers(project):
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(12, marks=pytest.mark.exhaustive)])
-def test_kill_9_at_random_moments_repeats_no_finished_arm(project, rounds):
-    log, moments = project.folder / "arms", random.Random(7)
+def test_kill_9_at_random_moments_repeats_no_finished_arm(stub, rounds):
+    log, moments = stub.folder / "arms", random.Random(7)
     for name in "abc":
-        mark = f"open({str(log)!r}, 'a').write(f'{name} {{tf.executing_eagerly()}},')"
-        project.case(name, f"import functools\nmark = functools.cache(lambda: {mark})\n{STEP_THAT_MARKS}")
-    project.matrix()
-    project.tfmatrix("freeze", "--out", "frozen")
-    frozen = set((project.cache.root / "index").iterdir())
+        mark = f"open({str(log)!r}, 'a').write('{name} ' + os.environ['STUB_RUNNER'] + ',')"
+        stub.case(name, f"import functools\nmark = functools.cache(lambda: {mark})\n{STEP_THAT_MARKS}")
+    stub.matrix()
+    stub.tfmatrix("freeze", "--out", "frozen")
+    frozen = set((stub.cache.root / "index").iterdir())
     for _ in range(rounds):
-        for path in set((project.cache.root / "index").iterdir()) - frozen:
+        for path in set((stub.cache.root / "index").iterdir()) - frozen:
             path.unlink()
         log.write_text("")
         kills = 0
-        while kills < 3 and was_killed(project, moments.randint(8, 40), project.cache.root):
+        while kills < 3 and was_killed(stub, moments.randint(8, 40), stub.cache.root):
             kills += 1
-        wait_for(lambda: not project.workers(), 30)
-        project.run().assert_agree()
+        wait_for(lambda: not stub.workers(), 30)
+        stub.run().assert_agree()
         started = log.read_text().split(",")[:-1]
         # A kill costs at most the one arm that was running or being stored.
         assert kills and len(set(started)) == 6 and len(started) <= 6 + kills
-        assert leftovers(project) == []
+        assert leftovers(stub) == []
 
 
-def test_results_are_whole_at_every_moment_of_writing_them(project):
-    out, earlier = project.folder / "results", project.folder / "earlier"
-    project.case("old", GOOD)
-    project.case("new", "def step():\n    return tf.range(1000.0)\n")
-    project.matrix(top='modes = ["eager"]')
-    project.run("--out", "both")
-    project.run("--case", "old", "--out", earlier)
-    project.matrix(cases='["cases/new.py"]', top='modes = ["eager"]')
+def test_results_are_whole_at_every_moment_of_writing_them(stub):
+    out, earlier = stub.folder / "results", stub.folder / "earlier"
+    stub.case("old", GOOD)
+    stub.case("new", "def step():\n    return np.arange(1000.0)\n")
+    stub.matrix(top='modes = ["eager"]')
+    stub.run("--out", "both")
+    stub.run("--case", "old", "--out", earlier)
+    stub.matrix(cases='["cases/new.py"]', top='modes = ["eager"]')
     old, new = verdicts(earlier), [("new", "eager", "repeat", "identical")]
     seen = []
     for moment in itertools.count(1):
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(earlier, out)
-        if not was_killed(project, moment, out):
+        if not was_killed(stub, moment, out):
             break
         seen.append(verdicts(out))
         if list(out.glob(f"{disk.PARTIAL}*")):
-            project.run()
-            assert leftovers(project) == []
+            stub.run()
+            assert leftovers(stub) == []
     assert seen == [old] * seen.count(old) + [new] * seen.count(new) and old in seen and new in seen
 
     for moment in (1, len(seen) // 2):  # Ctrl-C this late lets the table be finished
         shutil.rmtree(out)
         shutil.copytree(earlier, out)
-        ended = run_signalled(project, signal.SIGINT, moment, out)
-        assert (ended.returncode, verdicts(out), leftovers(project)) == (130, new, [])
+        ended = run_signalled(stub, signal.SIGINT, moment, out)
+        assert (ended.returncode, verdicts(out), leftovers(stub)) == (130, new, [])
         assert ended.stdout.count("No failure") == 1 and "new" in (out / "table.md").read_text()
 
 
@@ -199,6 +210,7 @@ def small_disk(project, size):
         yield ["nsenter", f"--target={holder.pid}", "-U", "-m", "--preserve-credentials", "env", "-C", project.folder]
 
 
+@pytest.mark.tensorflow
 def test_a_full_disk_costs_only_the_rows_that_do_not_fit(project):
     def rows_of(*words, status):
         process = project.start(*words, "--format", "json", prefix=inside)
@@ -235,10 +247,10 @@ def test_a_full_disk_costs_only_the_rows_that_do_not_fit(project):
         rows_of(*run, status=0).assert_agree()
 
 
-def test_a_fixture_whose_freezing_was_killed_is_not_kept(project):
+def test_a_fixture_whose_freezing_was_killed_is_not_kept(stub):
     """As by the kernel, for lack of memory. It would keep a nudge far too large for this step."""
-    switch = project.write("kill", "")
-    project.case(
+    switch = stub.write("kill", "")
+    stub.case(
         "touchy",
         f"""
         import os
@@ -246,14 +258,14 @@ def test_a_fixture_whose_freezing_was_killed_is_not_kept(project):
         def inputs():
             return {{"x": X}}
         def step(x):
-            if os.path.exists({str(switch)!r}) and (x.numpy() != X).any():
+            if os.path.exists({str(switch)!r}) and (x != X).any():
                 os.kill(os.getpid(), 9)
-            return tf.sin(x * 1e6)
+            return np.sin(x * np.float32(1e6))
         """,
     )
-    project.matrix(top='modes = ["eager"]')
-    assert project.run(status=1).one()["verdict"] == "crash"
+    stub.matrix(top='modes = ["eager"]')
+    assert stub.run(status=1).one()["verdict"] == "crash"
     switch.unlink()
-    project.run().assert_agree()
-    with open_results(project.folder / "results") as results:
+    stub.run().assert_agree()
+    with open_results(stub.folder / "results") as results:
         assert results.load(results.manifest.arms[0]).fixture.nudge == 1

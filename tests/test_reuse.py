@@ -67,63 +67,63 @@ def reruns(project, *words, **options):
     return "Ran 1 arms" in errors
 
 
-@pytest.mark.tensorflow
-def test_each_change_to_the_work_reruns_the_arm(project):
+def test_each_change_to_the_work_reruns_the_arm(stub):
     top = 'modes = ["eager"]\nfiles = ["data.txt"]'
-    case = project.case("one", RANDOM)
-    project.write("data.txt", "1")
-    project.matrix(top=top)
-    assert reruns(project) and not reruns(project) and reruns(project, "--fresh")
+    case = stub.case("one", RANDOM)
+    stub.write("data.txt", "1")
+    stub.matrix(top=top)
+    assert reruns(stub) and not reruns(stub) and reruns(stub, "--fresh")
     case.write_text(case.read_text() + "# edited\n")
-    assert reruns(project)
-    project.write("data.txt", "2")
-    assert reruns(project)
-    project.tfmatrix("freeze", "--out", "other", env={"TFMATRIX_CACHE": str(project.sibling().cache.root.parent)})
-    assert reruns(project, "--fixtures", "other")
-    project.matrix(top=top, axes="threads = 1")
-    assert reruns(project)
-    project.matrix(top=top + "\ntimeout = 900", axes="threads = 1")
-    assert not reruns(project)
+    assert reruns(stub)
+    stub.write("data.txt", "2")
+    assert reruns(stub)
+    stub.tfmatrix("freeze", "--out", "other", env={"TFMATRIX_CACHE": str(stub.sibling().cache.root.parent)})
+    assert reruns(stub, "--fixtures", "other")
+    stub.matrix(top=top, axes="threads = 1")
+    assert reruns(stub)
+    stub.matrix(top=top + "\ntimeout = 900", axes="threads = 1")
+    assert not reruns(stub)
 
 
-@pytest.mark.tensorflow
-def test_each_change_to_the_machine_reruns_the_arm(project):
+def test_each_change_to_the_machine_reruns_the_arm(stub):
     """Each run differs from the first in one thing. The backend's turn is in test_docker.py."""
-    project.case("one", RANDOM)
-    project.matrix(top='modes = ["eager"]')
-    assert reruns(project)
+    stub.case("one", RANDOM)
+    stub.matrix(top='modes = ["eager"]')
+    assert reruns(stub)
 
     if len(os.sched_getaffinity(0)) > 1:
-        assert reruns(project, prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
+        assert reruns(stub, prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
 
     def on_cpu(description):
         script = 'mount --bind "$1" /proc/cpuinfo && shift && exec "$@"'
-        return reruns(project, prefix=in_private_mounts(script, project.write("cpuinfo", description)))
+        return reruns(stub, prefix=in_private_mounts(script, stub.write("cpuinfo", description)))
 
     cpu = Path("/proc/cpuinfo").read_text()
     assert not on_cpu(cpu) and on_cpu(re.sub(r"(?m)^(model|CPU part)\s*: ", r"\g<0>9", cpu))
 
-    copy = shutil.copytree(ROOT / "runner", project.folder / "copy")
-    assert not reruns(project, env={"PYTHONPATH": str(copy)})
+    copy = shutil.copytree(ROOT / "runner", stub.folder / "copy")
+    with_copy = {"PYTHONPATH": os.pathsep.join([str(copy), stub.env["PYTHONPATH"]])}
+    assert not reruns(stub, env=with_copy)
     with (copy / "tfmatrix/worker/tasks/arm.py").open("a") as worker:
         worker.write("# edited\n")
-    assert reruns(project, env={"PYTHONPATH": str(copy)})
+    assert reruns(stub, env=with_copy)
 
-    if sys.version_info[:2] == (3, 11):  # then a cell runs on the Python that runs tfmatrix
-        with project.cache.in_use():
-            other = pythons.fetch("3.11", describe().platform, project.build_context())
-        paths = os.pathsep.join([str(ROOT / "runner"), sysconfig.get_path("purelib")])
-        assert reruns(project, python=other.folder / "bin/python3", env={"PYTHONPATH": paths})
-
-    (lock,) = (project.folder / "images/locks").glob("*.txt")
-    installed = Path(project.environment_variables()["PYTHONPATH"]).parent
+    (lock,) = (stub.folder / "images/locks").glob("*.txt")
     lock.write_text(lock.read_text() + "# edited\n")
-    twin = Path(project.environment_variables()["PYTHONPATH"]).parent
-    shutil.copytree(installed, twin, symlinks=True, copy_function=os.link)  # spares the install
-    try:
-        assert reruns(project)
-    finally:
-        shutil.rmtree(twin)
+    assert reruns(stub)
+
+
+@pytest.mark.tensorflow
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="only then does a cell use the Python that runs tfmatrix")
+def test_another_build_of_python_reruns_the_arm(project):
+    project.case("one", RANDOM)
+    project.matrix(top='modes = ["eager"]')
+    assert reruns(project) and not reruns(project)
+
+    with project.cache.in_use():
+        other = pythons.fetch("3.11", describe().platform, project.build_context())
+    paths = os.pathsep.join([str(ROOT / "runner"), sysconfig.get_path("purelib")])
+    assert reruns(project, python=other.folder / "bin/python3", env={"PYTHONPATH": paths})
 
 
 @pytest.mark.tensorflow
@@ -139,18 +139,27 @@ def test_another_base_image_reruns_the_arm(project, base_image):
     assert reruns(project, "--backend", "docker") and not reruns(project, "--backend", "docker")
 
 
-@pytest.mark.tensorflow
-def test_raising_a_limit_reruns_the_arms_that_hit_it(project):
-    project.case(
-        "slow", "import time\ndef step():\n    time.sleep(0 if tf.executing_eagerly() else 4)\n    return 1.5\n"
-    )
-    project.matrix(top="timeout = 3")
+def test_raising_a_limit_reruns_the_arms_that_hit_it(stub):
+    go = stub.folder / "go"
+    waits = f"while not {stub.IS_EAGER} and not os.path.exists({str(go)!r}): time.sleep(0.05)"
+    stub.case("slow", f"import time\ndef step():\n    {waits}\n    return 1.5\n")
+    stub.matrix(top="timeout = 2")
     for _ in range(2):
-        assert project.run(status=1).one(mode="graph")["verdict"] == "crash"
-    assert "reused 2" in project.last.stderr
-    project.matrix(top="timeout = 60")
-    project.run().assert_agree()
-    assert "Ran 1 arms" in project.last.stderr
+        assert stub.run(status=1).one(mode="graph")["verdict"] == "crash"
+    assert "reused 2" in stub.last.stderr
+    go.touch()
+    stub.matrix(top="timeout = 60")
+    stub.run().assert_agree()
+    assert "Ran 1 arms" in stub.last.stderr
+
+
+def test_a_run_with_nothing_new_imports_no_tensorflow(stub):
+    log = stub.folder / "imports"
+    stub.case("one", RANDOM)
+    stub.matrix(axes=f'threads = [1, 2]\nenv = {{ STUB_IMPORT_LOG = "{log}" }}')
+    first = stub.run()
+    assert log.read_text() == "imported\n"  # the two cells share a worker
+    assert stub.run() == first and log.read_text() == "imported\n"
 
 
 @pytest.mark.tensorflow

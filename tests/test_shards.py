@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 from support import IMAGE_PREFIX, docker, program
 
-pytestmark = pytest.mark.tensorflow
-
 UNREPEATABLE = """
 import os
 def inputs():
@@ -27,6 +25,7 @@ def clone(project, name):
     return other
 
 
+@pytest.mark.tensorflow
 def test_x86_and_emulated_arm_as_two_shards(project, base_image):
     project.copy_cases("cast_nan_to_int", "mlp_step")
     project.matrix(top='modes = ["eager"]', axes='platform = ["linux/amd64", "linux/arm64"]')
@@ -47,17 +46,17 @@ def test_x86_and_emulated_arm_as_two_shards(project, base_image):
     assert "(emulated)" in table and "(emulated)" in (project.folder / "merged/table.md").read_text()
 
 
-def test_parts_without_one_fixture_are_incomparable_and_a_missing_part_did_not_run(project):
-    project.case("drawn", UNREPEATABLE)
-    project.matrix(top='modes = ["eager"]', axes="threads = [1, 2, 3]")
-    other = clone(project, "other")
-    assert {row["cell"]["threads"] for row in project.run("--cell", "threads=1")} == {1}
+def test_parts_without_one_fixture_are_incomparable_and_a_missing_part_did_not_run(stub):
+    stub.case("drawn", UNREPEATABLE)
+    stub.matrix(top='modes = ["eager"]', axes="threads = [1, 2, 3]")
+    other = clone(stub, "other")
+    assert {row["cell"]["threads"] for row in stub.run("--cell", "threads=1")} == {1}
     other.run("--cell", "threads=2")
-    project.tfmatrix("merge", "results", other.folder / "results", "--out", "merged")
-    row = project.rows("merged").one(against="baseline", threads=2)
+    stub.tfmatrix("merge", "results", other.folder / "results", "--out", "merged")
+    row = stub.rows("merged").one(against="baseline", threads=2)
     assert row["verdict"] == "incomparable" and "--fixtures" in row["detail"]
-    assert {row["verdict"] for row in project.rows("merged").where(threads=3)} == {"not-run"}
-    project.tfmatrix("report", "merged", "--check", status=1)
+    assert {row["verdict"] for row in stub.rows("merged").where(threads=3)} == {"not-run"}
+    stub.tfmatrix("report", "merged", "--check", status=1)
 
 
 def test_the_workflow_passes_actionlint(project):
@@ -69,6 +68,7 @@ def test_the_workflow_passes_actionlint(project):
     subprocess.run([program("actionlint"), project.write("tfmatrix.yml", text)], check=True)
 
 
+@pytest.mark.tensorflow
 def test_the_workflows_jobs_give_the_table_of_one_run(project):
     project.case("drawn", UNREPEATABLE)
     project.copy_cases("leaky_slope_above_one")

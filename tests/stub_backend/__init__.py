@@ -16,7 +16,8 @@ from pathlib import Path
 from tfmatrix.backends.backend import Backend
 from tfmatrix.backends.pipes import PipeChannel
 from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
-from tfmatrix.backends.table import BackendEntry
+from tfmatrix.backends.table import BACKENDS, BackendEntry
+from tfmatrix.cli.main import main as tfmatrix
 
 OVERLAY = Path(__file__).with_name("overlay")
 
@@ -48,3 +49,8 @@ class StubBackend(Backend):
 
 
 STUB = BackendEntry(name="stub", open=StubBackend)
+
+
+def main():
+    BACKENDS[STUB.name] = STUB
+    return tfmatrix()
