@@ -36,8 +36,12 @@ def pytest_unconfigure(config):
     if not is_first_process(config):
         return
     shared = Path(os.environ[SHARED])
+    # Removing gigabytes of small files mostly waits for the disk, so it all goes on at once.
+    removals = [subprocess.Popen(["rm", "-rf", folder]) for folder in shared.glob("built/*/*")]
     if (shared / "has-images").exists() and not KEPT:
         docker("rmi", *docker("images", "--format", "{{.Repository}}:{{.Tag}}", f"{IMAGE_PREFIX}*").split())
+    for removal in removals:
+        removal.wait()
     shutil.rmtree(shared)
 
 

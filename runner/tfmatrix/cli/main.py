@@ -31,7 +31,12 @@ COMMANDS = {
     "doctor": "check what this machine can do",
     "clean": "remove or trim the cache and the images",
 }
-FAILED, CANNOT, INTERRUPTED = 1, 2, 130
+
+# The exit codes other than 0.
+FAILED = 1
+CANNOT = 2
+INTERRUPTED = 130
+
 _CLEAN_UP_SECONDS = 15
 
 
@@ -43,22 +48,32 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _dispatch(words: Sequence[str]) -> int:
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    """Make a parser that lists every command, and knows the options of the chosen one."""
     parser = argparse.ArgumentParser(
         prog="tfmatrix",
         description="Run one TensorFlow step across versions, settings and CPUs, and tell round-off from a fault.",
         epilog="Exit codes: 0 nothing fails, 1 a verdict fails, 2 the tool could not do its job, 130 interrupted.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    parsers = {name: commands.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
-    if words and words[0] in COMMANDS:
-        module = importlib.import_module(f"tfmatrix.cli.{words[0].replace('-', '_')}")
-        module.arguments(parsers[words[0]])
-        parsers[words[0]].set_defaults(main=module.main)
-    elif words and not words[0].startswith("-"):
-        raise Problem(f"the command {words[0]} is unknown; {nearest(words[0], COMMANDS)}")
-    args = parser.parse_args(words or ["--help"])
+    for name, text in COMMANDS.items():
+        command = commands.add_parser(name, help=text, description=text)
+        if name == chosen:
+            module = importlib.import_module(f"tfmatrix.cli.{name.replace('-', '_')}")
+            module.arguments(command)
+            command.set_defaults(main=module.main)
+    return parser
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    words = words or ["--help"]
+    first = words[0]
+    if first not in COMMANDS and not first.startswith("-"):
+        raise Problem(f"the command {first} is unknown; {nearest(first, COMMANDS)}")
+
+    args = _parser(first).parse_args(words)
     return args.main(args)
 
 
@@ -68,6 +83,7 @@ def _complain(message: object) -> int:
 
 
 def run(words: Sequence[str]) -> int:
+    """Run a command, and turn whatever goes wrong into a message and an exit code."""
     try:
         status = _dispatch(words)
         sys.stdout.flush()
@@ -78,7 +94,9 @@ def run(words: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CANNOT
     except OSError as error:
-        return _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        if error.filename:
+            return _complain(f"{error.filename}: {error.strerror}")
+        return _complain(error)
     except KeyboardInterrupt:
         _complain("interrupted")
         return INTERRUPTED
@@ -102,13 +120,18 @@ def _on_stop_signals(handler: Callable[..., None]) -> None:
         signal.signal(number, handler)
 
 
-def main() -> int:
+def _set_up_process() -> None:
     _on_stop_signals(_interrupt)
     gc.set_threshold(50_000)  # evidence is many small objects with no cycles
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's pool would spin for nothing; no arm inherits this
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+
+
+def main() -> int:
+    _set_up_process()
     status = run(sys.argv[1:])
+
     if status in (CANNOT, INTERRUPTED) and threading.active_count() > 1:
         sys.stdout.flush()
         os._exit(status)  # a thread may still be waiting for a build that nobody needs any more
