@@ -56,6 +56,7 @@ def test_exclude_and_what_a_cell_inherits(tmp_path):
     [
         ('tensorflow = ["2.21.0", "2.4.4"]\ndeterminism = true', "2.8"),
         ('tensorflow = ["2.21.0", "2.4.4"]\nonednn = true', "2.5"),
+        ('tensorflow = ["2.21.0", "2.4.4"]\nonednn = true\ndeterminism = true', "2.8"),
         ('tensorflow = ["2.21.0", "2.8.4"]\nplatform = "linux/arm64"', "no wheel"),
         ('tensorflow = ["2.15.1", "2.21.0"]\nplatform = "macos/amd64"', "no wheel"),
         ('tensorflow = ["2.21.0", "2.15.1"]\npython = "3.12"', "Python 3.9 to 3.11"),
@@ -125,6 +126,30 @@ def test_a_wheel_is_known_by_its_content(tmp_path):
     stock = planned(tmp_path, text).baseline
     wheel.write_text("patched")
     assert planned(tmp_path, text).baseline.id != stock.id and stock.environment.python == "3.12"
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "python"),
+    [
+        ("tf_nightly-2.22.0.dev20260101-1-cp310-cp310-linux_x86_64.whl", "2.22.0.dev20260101", "3.10"),
+        ("tensorflow-2.21.0+My_build-cp312-cp312-linux_x86_64.whl", "2.21.0+My_build", "3.12"),
+        ("tensorflow-2.21.0-py3-none-any.whl", "2.21.0", "3.11"),
+        ("tensorflow-2.21.0-cp312.cp313-abi3-any.whl", "2.21.0", "3.11"),
+    ],
+)
+def test_a_wheels_name_gives_its_version_and_python(tmp_path, name, version, python):
+    (tmp_path / name).touch()
+    environment = planned(tmp_path, f'{HEAD}[matrix]\ntensorflow = {{ wheel = "{name}" }}').baseline.environment
+    assert (environment.version, environment.python) == (version, python)
+
+
+@pytest.mark.parametrize(
+    "name", ["tensorflow.whl", "tensorflow-2.21.0-cp312-cp312-any.zip", "tf-mine-py3-none-any.whl"]
+)
+def test_a_renamed_wheel_is_refused(tmp_path, name):
+    (tmp_path / name).touch()
+    with pytest.raises(Problem, match="not named like a wheel"):
+        planned(tmp_path, f'{HEAD}[matrix]\ntensorflow = {{ wheel = "{name}" }}')
 
 
 def test_plan_builds_and_writes_nothing(project):

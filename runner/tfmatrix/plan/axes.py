@@ -48,6 +48,8 @@ class Axis:
     types: tuple[type, ...]
     # A value as it reads in a cell's label.
     words: Callable[[Any], str] = str
+    # Whether a label leaves it out when all cells have the same value, even if that is not the default.
+    in_label_only_if_varied: bool = False
     # The environment variables that give a value to a process, if they are set before TensorFlow is imported.
     variables: Callable[[Any], dict[str, str]] = _no_variables
     # The one of those variables that we tell people to set.
@@ -56,6 +58,8 @@ class Axis:
     call: Callable[[Any], str] = _no_call
     # Why a value cannot exist with this TensorFlow on this platform, or None if it can.
     why_impossible: Callable[[Any, Release, str], str | None] = _always_possible
+    # Whether its reason is the one given when several axes make a cell impossible.
+    is_checked_first: bool = False
     # The axes that change along with this one, as a version of TensorFlow brings its own Keras.
     brings: tuple[str, ...] = ()
     # Whether its values are versions, so that "2.18" also picks 2.18.1.
@@ -124,6 +128,7 @@ PACKAGES = Axis(
     default=[],
     types=(list,),
     words=_packages_words,
+    in_label_only_if_varied=True,
     in_every_id=True,
 )
 
@@ -142,6 +147,7 @@ PLATFORM = Axis(
     part=Part.PLACE,
     default=None,
     types=(str,),
+    in_label_only_if_varied=True,
     brings=("host",),
     in_every_id=True,
 )
@@ -205,6 +211,7 @@ DETERMINISM = Axis(
     words=_determinism_words,
     call=_determinism_call,
     why_impossible=_why_no_determinism,
+    is_checked_first=True,  # it needs the newest TensorFlow, so a version that has it has the oneDNN switch too
     is_probed=True,
     in_every_id=True,
 )

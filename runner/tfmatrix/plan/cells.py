@@ -1,4 +1,4 @@
-"""Environments, settings and cells."""
+"""A cell and its parts: an environment, settings and a host."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,19 @@ from typing import Any
 
 from tfmatrix import digests
 from tfmatrix.plan import axes
-from tfmatrix.plan.axes import LOCAL, AxisValues
+from tfmatrix.plan.axes import DEFAULT, LOCAL, AxisValues
+
+# Where an environment's TensorFlow comes from.
+FROM_INDEX = "index"
+FROM_WHEEL = "wheel"
+FROM_REQUIREMENTS = "requirements"
+
+# What a cell can be picked by, apart from its axes.
+NAME = "name"
+ID = "id"
+RESOLVED = "resolved"  # in results: the exact versions that ran, by axis
+
+_ID_LENGTH = 12
 
 
 @dataclass(frozen=True)
@@ -21,8 +33,8 @@ class Environment:
     python: str
     platform: str
     packages: tuple[str, ...] = ()
-    source: str = "index"  # or "wheel", "requirements"
-    content: str = ""  # the digest of that file
+    source: str = FROM_INDEX
+    content: str = ""  # the digest of the wheel or the requirements
     path: Path | None = field(default=None, compare=False)
 
     @property
@@ -30,9 +42,11 @@ class Environment:
         return ".".join(self.python.split(".")[:2])
 
     def __str__(self) -> str:
-        keras = "" if self.keras == "default" else f", Keras {self.keras}"
-        packages = "".join(f", {package}" for package in self.packages)
-        return f"TensorFlow {self.tensorflow}{keras}{packages}, Python {self.python}, {self.platform}"
+        parts = [f"TensorFlow {self.tensorflow}"]
+        if self.keras != DEFAULT:
+            parts.append(f"Keras {self.keras}")
+        parts += [*self.packages, f"Python {self.python}", self.platform]
+        return ", ".join(parts)
 
 
 class Settings(Mapping[str, Any]):
@@ -40,8 +54,10 @@ class Settings(Mapping[str, Any]):
 
     def __init__(self, **given: Any) -> None:
         self._values = {axis.name: axis.default for axis in axes.of_part(axes.Part.SETTING)}
-        if unknown := given.keys() - self._values.keys():
+        unknown = given.keys() - self._values.keys()
+        if unknown:
             raise TypeError(f"not settings: {', '.join(sorted(unknown))}")
+
         self._values.update(given)
         self._hash = hash(digests.of_data(self._values))
 
@@ -64,7 +80,7 @@ class Settings(Mapping[str, Any]):
         return Settings(**{**self._values, **changes})
 
     def variables(self) -> dict[str, str]:
-        """The settings that TensorFlow reads at import. Cells that agree on these share a worker."""
+        """List the environment variables that TensorFlow reads at import. Cells that agree on them share a worker."""
         found = {}
         for name, value in self._values.items():
             found.update(axes.AXES[name].variables(value))
@@ -80,14 +96,21 @@ class Cell:
 
     @functools.cached_property
     def axes(self) -> AxisValues:
-        asked = {key: getattr(self.environment, key) for key in ("tensorflow", "keras", "python", "platform")}
-        return {**asked, "packages": list(self.environment.packages), "host": self.host, **self.settings}
+        return {
+            axes.TENSORFLOW.name: self.environment.tensorflow,
+            axes.KERAS.name: self.environment.keras,
+            axes.PYTHON.name: self.environment.python,
+            axes.PLATFORM.name: self.environment.platform,
+            axes.PACKAGES.name: list(self.environment.packages),
+            axes.HOST.name: self.host,
+            **self.settings,
+        }
 
     @functools.cached_property
     def id(self) -> str:
-        return digests.of_data(axes.identifying(self.axes), self.environment.content)[:12]
+        return digests.of_data(axes.identifying(self.axes), self.environment.content)[:_ID_LENGTH]
 
     @property
     def selectable(self) -> AxisValues:
         """What `--cell`, `baseline` and `exclude` can match."""
-        return {**self.axes, "name": self.name, "id": self.id}
+        return {**self.axes, NAME: self.name, ID: self.id}

@@ -1,146 +1,207 @@
-"""From [matrix], `exclude`, [[cell]] and `baseline` to a list of cells."""
+"""Turn [matrix], `exclude`, [[cell]] and `baseline` into a list of cells."""
 
-import functools
 import itertools
 import math
-import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfmatrix import digests
 from tfmatrix.errors import Problem, nearest
-from tfmatrix.plan import support
-from tfmatrix.plan.axes import LOCAL, AxisValues
-from tfmatrix.plan.cells import Cell, Environment, Settings
+from tfmatrix.plan import axes, support
+from tfmatrix.plan.axes import DEFAULT, HOST, KERAS, LOCAL, PACKAGES, PLATFORM, PYTHON, TENSORFLOW, AxisValues
+from tfmatrix.plan.cells import NAME, Cell, Environment, Settings
 from tfmatrix.plan.matching import matches
-from tfmatrix.plan.reading import read_text
-from tfmatrix.plan.schema import Axes, Config, NamedAxes, TensorFlowTable
+from tfmatrix.plan.schema import Axes, Config
+from tfmatrix.plan.sources import source_of
 
 MOST_CELLS = 1000
-_PIN = re.compile(
-    r"(?im)^\s*(?:tensorflow(?:[-_](?:cpu|gpu|macos|cpu[-_]aws))?|tf[-_]nightly\S*?)(?:\[.*\])?\s*===?\s*(\d[\w.]*)"
-)
+
+# The values that a matrix file gives to one cell, by key. Unlike in AxisValues, `tensorflow` is still a table.
+Given = dict[str, Any]
+
+_AXES_IN_TENSORFLOW_TABLE = (KERAS.name, PYTHON.name)
 
 
-@functools.cache
-def _wheel_digest(path: Path, changed: int) -> str:
-    return digests.of_file(path)
+class ImpossibleBaseline(Problem):
+    """The baseline cannot exist. `reason` says why, without the advice about the matrix file."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the baseline cannot exist: {reason}; set `baseline` to another cell")
+        self.reason = reason
 
 
-def _source(table: TensorFlowTable, folder: Path) -> dict[str, Any]:
-    """The fields of an Environment that say where its TensorFlow comes from."""
-    if table.version:
-        return {"tensorflow": table.version, "version": table.version}
-    key, written = ("wheel", table.wheel) if table.wheel else ("requirements", table.requirements)
-    path = folder / Path(str(written)).expanduser()
-    if not path.is_file():
-        raise Problem(f"tensorflow.{key}: {written} does not exist; paths are relative to the matrix file")
-    if table.wheel:
-        parts = path.name.split("-")
-        if path.suffix != ".whl" or len(parts) < 5:
-            raise Problem(f"tensorflow.wheel: {path.name} is not named like a wheel; keep the name that the build gave")
-        content, tag = _wheel_digest(path, path.stat().st_mtime_ns), re.fullmatch(r"cp3(\d+)", parts[-3])
-        found = {"tensorflow": f"{parts[1]}+wheel.{content[:8]}", "version": parts[1]}
-        found |= {"python": f"3.{tag[1]}"} if tag else {}
-    else:
-        text = read_text(path)
-        if not (pin := _PIN.search(text)):
-            raise Problem(f"tensorflow.requirements: {written} has no line such as tensorflow==2.15.1; add the pin")
-        inside = path.resolve().is_relative_to(folder.resolve())
-        name = path.resolve().relative_to(folder.resolve()).as_posix() if inside else path.name
-        content, found = digests.of_bytes(text.encode()), {"tensorflow": name, "version": pin[1]}
-    return {**found, "source": key, "content": content, "path": path}
+@dataclass(frozen=True)
+class Expansion:
+    cells: list[Cell]
+    baseline: Cell
+    named: list[Cell]  # those from [[cell]]
 
 
-def _given(table: Axes) -> dict[str, Any]:
-    return {key: value for key in NamedAxes.model_fields if (value := getattr(table, key, None)) is not None}
+def expand(config: Config, folder: Path, platform: str) -> Expansion:
+    """List all the cells of a matrix. `platform` is for local cells that name none."""
+    grid = _without_excluded(_grid(config, folder, platform), config, folder)
+    wanted_baseline = pattern(config.baseline, folder) if config.baseline else {}
 
+    # If the baseline is itself a [[cell]], each [[cell]] starts from the grid's first cell.
+    parent = _first_match(wanted_baseline, grid) or next(iter(grid))
+    cells_by_id = {cell.id: cell for cell in grid}
+    named = []
+    for number, table in enumerate(config.cell, start=1):
+        cell = _make_cell(_inherited(grid[parent], _given(table)), config, folder, platform)
+        _check_named_cell(cell, number, cells_by_id)
+        cells_by_id[cell.id] = cell
+        named.append(cell)
 
-def _with_table_axes(given: dict[str, Any]) -> dict[str, Any]:
-    """A `keras` or `python` inside the tensorflow table is the more specific."""
-    inner = {key: getattr(given.get("tensorflow"), key, None) for key in ("keras", "python")}
-    return {**given, **{key: value for key, value in inner.items() if value}}
+    cells = list(cells_by_id.values())
+    return Expansion(cells=cells, baseline=_baseline(wanted_baseline, cells), named=named)
 
 
 def pattern(table: Axes, folder: Path) -> AxisValues:
-    """A table of axes, as values to match cells against."""
-    wanted = _with_table_axes(_given(table))
-    if "tensorflow" in wanted:
-        wanted["tensorflow"] = _source(wanted["tensorflow"], folder)["tensorflow"]
-    if "packages" in wanted:
-        wanted["packages"] = sorted(wanted["packages"])
+    """Turn a table of axes into the values to match cells against."""
+    wanted = _with_axes_of_tensorflow(_given(table))
+    if TENSORFLOW.name in wanted:
+        wanted[TENSORFLOW.name] = source_of(wanted[TENSORFLOW.name], folder).name
+    if PACKAGES.name in wanted:
+        wanted[PACKAGES.name] = sorted(wanted[PACKAGES.name])
     return wanted
 
 
-def _cell(given: dict[str, Any], config: Config, folder: Path, platform: str) -> Cell:
-    given = _with_table_axes(given)
-    source, host = _source(given["tensorflow"], folder), given.get("host", LOCAL)
-    if host != LOCAL:
-        if host not in config.hosts:
-            raise Problem(f"host: there is no [hosts.{host}] table; {nearest(host, [*config.hosts, LOCAL])}")
-        platform = config.hosts[host].platform or f"linux/{platform.split('/')[1]}"
-    python = source.pop("python", None) or support.default_python(source["version"])
+def _given(table: Axes) -> Given:
+    given = {}
+    for key in (*axes.AXES, NAME):
+        value = getattr(table, key, None)
+        if value is not None:
+            given[key] = value
+    return given
+
+
+def _with_axes_of_tensorflow(given: Given) -> Given:
+    """Let a `keras` or `python` inside the tensorflow table win, since it is the more specific."""
+    merged = dict(given)
+    for name in _AXES_IN_TENSORFLOW_TABLE:
+        value = getattr(given.get(TENSORFLOW.name), name, None)
+        if value:
+            merged[name] = value
+    return merged
+
+
+def _make_cell(given: Given, config: Config, folder: Path, local_platform: str) -> Cell:
+    given = _with_axes_of_tensorflow(given)
+    source = source_of(given[TENSORFLOW.name], folder)
+    host = given.get(HOST.name, LOCAL)
+    host_platform = _platform_of_host(host, config, local_platform)
+
+    python = given.get(PYTHON.name, DEFAULT)
+    if python == DEFAULT:
+        python = source.python or support.default_python(source.version)
+
     environment = Environment(
-        **source,
-        keras=given.get("keras", "default"),
-        python=python if given.get("python", "default") == "default" else given["python"],
-        platform=given.get("platform", platform),
-        packages=tuple(sorted(given.get("packages", ()))),
+        tensorflow=source.name,
+        version=source.version,
+        keras=given.get(KERAS.name, DEFAULT),
+        python=python,
+        platform=given.get(PLATFORM.name, host_platform),
+        packages=tuple(sorted(given.get(PACKAGES.name, ()))),
+        source=source.kind,
+        content=source.content,
+        path=source.path,
     )
-    settings = {name: given[name] for name in Settings() if name in given}
-    return Cell(environment, Settings(**settings), host, given.get("name", ""))
+
+    settings = {}
+    for axis in axes.of_part(axes.Part.SETTING):
+        if axis.name in given:
+            settings[axis.name] = given[axis.name]
+    return Cell(environment, Settings(**settings), host=host, name=given.get(NAME, ""))
 
 
-def _grid(config: Config, folder: Path, platform: str) -> dict[Cell, dict[str, Any]]:
-    axes = {key: values for key in Axes.model_fields if (values := getattr(config.matrix, key))}
-    count = math.prod(map(len, axes.values())) + len(config.cell)
+def _platform_of_host(host: str, config: Config, local_platform: str) -> str:
+    if host == LOCAL:
+        return local_platform
+    if host not in config.hosts:
+        raise Problem(f"host: there is no [hosts.{host}] table; {nearest(host, [*config.hosts, LOCAL])}")
+
+    local_processor = local_platform.split("/")[1]
+    return config.hosts[host].platform or f"linux/{local_processor}"
+
+
+def _grid(config: Config, folder: Path, platform: str) -> dict[Cell, Given]:
+    """Make a cell of every combination under [matrix]. Each comes with its values, for a [[cell]] to inherit."""
+    choices = {}
+    for name in axes.AXES:
+        values = getattr(config.matrix, name, None)
+        if values:
+            choices[name] = values
+
+    count = math.prod(map(len, choices.values())) + len(config.cell)
     if count > MOST_CELLS:
         raise Problem(f"matrix: {count} cells are over the limit of {MOST_CELLS}; vary some axes with [[cell]] instead")
-    combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    every = {_cell(given, config, folder, platform): given for given in combinations}
-    cells = dict(every)
-    for number, table in enumerate(config.matrix.exclude, 1):
+
+    grid = {}
+    for combination in itertools.product(*choices.values()):
+        given = dict(zip(choices, combination, strict=True))
+        grid[_make_cell(given, config, folder, platform)] = given
+    return grid
+
+
+def _without_excluded(grid: dict[Cell, Given], config: Config, folder: Path) -> dict[Cell, Given]:
+    kept = dict(grid)
+    for number, table in enumerate(config.matrix.exclude, start=1):
         wanted = pattern(table, folder)
-        excluded = {cell for cell in every if matches(wanted, cell.axes)}
+        excluded = [cell for cell in grid if matches(wanted, cell.axes)]
         if not excluded:
             raise Problem(f"matrix.exclude[{number}] matches no cell of [matrix]; mend or remove it")
-        cells = {cell: given for cell, given in cells.items() if cell not in excluded}
-    if not cells:
+        for cell in excluded:
+            kept.pop(cell, None)
+
+    if not kept:
         raise Problem("matrix.exclude leaves no cell; narrow it")
-    return cells
+    return kept
 
 
-def _inherited(baseline: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    kept = _with_table_axes(baseline)
-    kept["tensorflow"] = kept["tensorflow"].model_copy(update={"keras": None, "python": None})
-    follows = {"tensorflow": ("keras", "python"), "host": ("platform",), "platform": ("host",)}
-    dropped = {axis for changed, axes in follows.items() if changed in given for axis in axes}
-    if given.get("tensorflow") == kept["tensorflow"]:
-        dropped -= {"keras", "python"}
-    return {**{key: value for key, value in kept.items() if key not in dropped}, **given}
+def _inherited(parent: Given, own: Given) -> Given:
+    """Add the parent's values to those of a [[cell]], except for the axes that one of its own brings along."""
+    inherited = _with_axes_of_tensorflow(parent)
+    bare_tensorflow = inherited[TENSORFLOW.name].model_copy(update=dict.fromkeys(_AXES_IN_TENSORFLOW_TABLE))
+    inherited[TENSORFLOW.name] = bare_tensorflow
+
+    for axis in axes.AXES.values():
+        if axis.name not in own:
+            continue
+        if axis is TENSORFLOW and own[axis.name] == bare_tensorflow:  # naming the same TensorFlow changes nothing
+            continue
+        for brought in axis.brings:
+            inherited.pop(brought, None)
+    return {**inherited, **own}
 
 
-def expand(config: Config, folder: Path, platform: str) -> tuple[list[Cell], Cell, list[Cell]]:
-    """All cells, the baseline, and those from [[cell]]. `platform` is for local cells that name none."""
-    grid = _grid(config, folder, platform)
-    wanted = pattern(config.baseline, folder) if config.baseline else {}
-    parent = next((cell for cell in grid if matches(wanted, cell.selectable)), next(iter(grid)))
-    cells, named = {cell.id: cell for cell in grid}, []
-    for number, table in enumerate(config.cell, 1):
-        cell = _cell(_inherited(grid[parent], _given(table)), config, folder, platform)
-        if reason := support.why_no_cell(cell):
-            raise Problem(
-                f"cell[{number}] cannot exist: {reason}; set the axes that it should not take from the baseline"
-            )
-        if cell.name and any(other.name == cell.name for other in cells.values()):
-            raise Problem(f"cell[{number}].name: {cell.name} is taken; give each cell a name of its own")
-        if cell.id in cells and cells[cell.id].name:
-            raise Problem(f"cell[{number}] has the same axes as the cell {cells[cell.id].name}; change or remove it")
-        cells[cell.id] = cell
-        named.append(cell)
-    baseline = next((cell for cell in cells.values() if matches(wanted, cell.selectable)), None)
+def _check_named_cell(cell: Cell, number: int, cells_by_id: dict[str, Cell]) -> None:
+    key = f"cell[{number}]"
+    reason = support.why_no_cell(cell)
+    if reason:
+        raise Problem(f"{key} cannot exist: {reason}; set the axes that it should not take from the baseline")
+
+    if cell.name and any(other.name == cell.name for other in cells_by_id.values()):
+        raise Problem(f"{key}.name: {cell.name} is taken; give each cell a name of its own")
+
+    same = cells_by_id.get(cell.id)
+    if same and same.name:
+        raise Problem(f"{key} has the same axes as the cell {same.name}; change or remove it")
+
+
+def _first_match(wanted: AxisValues, cells: Iterable[Cell]) -> Cell | None:
+    for cell in cells:
+        if matches(wanted, cell.selectable):
+            return cell
+    return None
+
+
+def _baseline(wanted: AxisValues, cells: list[Cell]) -> Cell:
+    baseline = _first_match(wanted, cells)
     if baseline is None:
         raise Problem("baseline matches no cell; give it values that [matrix] or a [[cell]] has")
-    if reason := support.why_no_cell(baseline):
-        raise Problem(f"the baseline cannot exist: {reason}; set `baseline` to another cell")
-    return list(cells.values()), baseline, named
+
+    reason = support.why_no_cell(baseline)
+    if reason:
+        raise ImpossibleBaseline(reason)
+    return baseline

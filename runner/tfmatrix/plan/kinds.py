@@ -16,6 +16,10 @@ class CaseKind:
     suffixes: tuple[str, ...]
     # A glob for the file that marks a folder as such a case, if a folder can be one.
     folder_marker: str = ""
+    # What a message calls the files that it can be, if their suffixes do not say it well.
+    file_nouns: tuple[str, ...] = ()
+    # The comment that `init` writes after its entry.
+    init_remark: str = ""
     # The keys of its entry that go with this kind alone.
     options: tuple[str, ...] = ()
     # Whether its file is Python source, which results and bug reports show to people.
@@ -30,16 +34,26 @@ class CaseKind:
         return bool(self.own_mode)
 
 
-CASE = CaseKind(name="case", loader="case_file", suffixes=(".py",), options=("steps",))
+CASE = CaseKind(name="case", loader="case_file", suffixes=(".py",), file_nouns=("Python file",), options=("steps",))
 MODEL = CaseKind(
     name="model",
     loader="saved_model",
     suffixes=(".keras", ".h5", ".hdf5"),
     folder_marker="saved_model.pb*",
+    file_nouns=(".keras file", ".h5 file", "SavedModel folder"),
+    init_remark='for real inputs, add inputs = "batch.npz"',
     options=("inputs", "signature"),
     is_source=False,
     lacks_modes={modes.SESSION.name: "a saved model is loaded with eager execution on"},
 )
-SCRIPT = CaseKind(name="script", loader="script", suffixes=(".py",), options=("outputs",), own_mode="script")
+SCRIPT = CaseKind(
+    name="script",
+    loader="script",
+    suffixes=(".py",),
+    file_nouns=("Python file",),
+    init_remark="check these: top-level arrays to compare",
+    options=("outputs",),
+    own_mode="script",
+)
 
 KINDS: dict[str, CaseKind] = {kind.name: kind for kind in (CASE, MODEL, SCRIPT)}

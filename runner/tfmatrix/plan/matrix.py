@@ -1,4 +1,4 @@
-"""A whole matrix, planned."""
+"""Plan a whole matrix: its cases, its cells and its baseline."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from tfmatrix.plan.expand import expand, pattern
 from tfmatrix.plan.labels import labels
 from tfmatrix.plan.matching import parse_selector, selects
 from tfmatrix.plan.reading import read_config
-from tfmatrix.plan.schema import Config
+from tfmatrix.plan.schema import AcceptTable, Config
 from tfmatrix.worker.shared.machine import this_platform
 
 
@@ -26,18 +26,24 @@ class Matrix:
     cells: list[Cell]
     baseline: Cell
     named: list[Cell]  # those from [[cell]]
-    accept: list[dict[str, Any]]
+    accept: list[dict[str, Any]]  # the fields of each `store.documents.Accept`
 
     def labels(self) -> dict[Cell, str]:
-        return dict(zip(self.cells, labels([cell.selectable for cell in self.cells]), strict=True))
+        texts = labels([cell.selectable for cell in self.cells])
+        return dict(zip(self.cells, texts, strict=True))
 
     def refuse_if_named(self, cell: Cell, reason: str) -> None:
-        """A combination from [matrix] may turn out not to exist; a cell that was asked for by itself may not."""
-        if cell == self.baseline or cell in self.named:
-            role = "the baseline" if cell == self.baseline else "the [[cell]]"
-            raise Problem(f"{role} {self.labels()[cell]} cannot exist: {reason}; change it in the matrix file")
+        """Refuse a cell that was asked for by itself and cannot exist. A combination from [matrix] need not exist."""
+        if cell == self.baseline:
+            role = "the baseline"
+        elif cell in self.named:
+            role = "the [[cell]]"
+        else:
+            return
+        raise Problem(f"{role} {self.labels()[cell]} cannot exist: {reason}; change it in the matrix file")
 
     def pick_cells(self, pairs: Sequence[str]) -> list[Cell]:
+        """Pick the cells that `--cell` asks for, or all if it was not given."""
         selector = parse_selector(pairs)
         cells = [cell for cell in self.cells if selects(selector, cell.selectable)]
         if not cells:
@@ -45,28 +51,58 @@ class Matrix:
         return cells
 
     def pick_cases(self, names: Sequence[str]) -> list[Case]:
-        def named(case: Case, name: str) -> bool:
-            return name in (case.name, case.entry) or fnmatch.fnmatchcase(case.name, name)
+        """Pick the cases that `--case` asks for, or all if it was not given."""
+        if not names:
+            return list(self.cases)
 
+        picked_names: set[str] = set()
         for name in names:
-            if not any(named(case, name) for case in self.cases):
-                raise Problem(f"--case {name} is not in the matrix; {nearest(name, (c.name for c in self.cases))}")
-        return [case for case in self.cases if not names or any(named(case, name) for name in names)]
+            matching = {case.name for case in self.cases if _is_called(case, name)}
+            if not matching:
+                known = [case.name for case in self.cases]
+                raise Problem(f"--case {name} is not in the matrix; {nearest(name, known)}")
+            picked_names |= matching
+        return [case for case in self.cases if case.name in picked_names]
+
+
+def _is_called(case: Case, name: str) -> bool:
+    return name in (case.name, case.entry) or fnmatch.fnmatchcase(case.name, name)
 
 
 def environments(cells: Sequence[Cell]) -> list[Environment]:
-    """Those that the possible ones among `cells` need."""
-    return list(dict.fromkeys(cell.environment for cell in cells if not support.why_no_cell(cell)))
+    """List the environments of those cells that can exist, each once."""
+    needed = [cell.environment for cell in cells if not support.why_no_cell(cell)]
+    return list(dict.fromkeys(needed))
 
 
 def plan(config: Config, folder: Path, platform: str | None = None) -> Matrix:
-    cells, baseline, named = expand(config, folder, platform or this_platform())
-    own = {"case", "reason", "mode", "against", "outputs", "limit"}
-    accept = [{**{key: getattr(table, key) for key in own}, "axes": pattern(table, folder)} for table in config.accept]
-    return Matrix(folder, config, find_cases(config, folder), cells, baseline, named, accept)
+    expansion = expand(config, folder, platform or this_platform())
+    accept = [_accept_fields(table, folder) for table in config.accept]
+    return Matrix(
+        folder=folder,
+        config=config,
+        cases=find_cases(config, folder),
+        cells=expansion.cells,
+        baseline=expansion.baseline,
+        named=expansion.named,
+        accept=accept,
+    )
+
+
+def _accept_fields(table: AcceptTable, folder: Path) -> dict[str, Any]:
+    return {
+        "case": table.case,
+        "reason": table.reason,
+        "mode": table.mode,
+        "against": table.against,
+        "outputs": table.outputs,
+        "limit": table.limit,
+        "axes": pattern(table, folder),
+    }
 
 
 def load(path: Path, platform: str | None = None) -> Matrix:
+    """Read a matrix file and plan it."""
     config = read_config(path)
     try:
         return plan(config, path.absolute().parent, platform)

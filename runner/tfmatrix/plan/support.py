@@ -1,68 +1,110 @@
-"""What each TensorFlow release has: Pythons, wheels, settings and modes."""
+"""Say why a cell or a mode cannot exist, from what each release of TensorFlow has."""
 
-from tfmatrix.plan.axes import AXES
-from tfmatrix.plan.cells import Cell, Environment
+from dataclasses import dataclass
+
+from tfmatrix.plan.axes import AXES, DEFAULT, LEGACY
+from tfmatrix.plan.cells import FROM_WHEEL, Cell, Environment
 from tfmatrix.plan.modes import MODES
 from tfmatrix.plan.versions import NEWEST, Release, release
 
-# From this release on: the oldest and newest Python 3 with wheels (the worker needs 3.7), and the one we pick.
-_PYTHONS: list[tuple[Release, tuple[int, int, int]]] = [
-    ((2, 22), (10, 99, 11)),
-    ((2, 21), (10, 13, 11)),
-    ((2, 20), (9, 13, 11)),
-    ((2, 16), (9, 12, 11)),
-    ((2, 14), (9, 11, 11)),
-    ((2, 12), (8, 11, 11)),
-    ((2, 8), (7, 10, 9)),
-    ((2, 5), (7, 9, 9)),
-    ((2, 2), (7, 8, 7)),
-    ((0, 0), (7, 7, 7)),
-]
+_OLDEST_TENSORFLOW = (1, 15)
+_FIRST_WITH_KERAS_3 = (2, 16)
+_KERAS_3 = (3, 0)
+_NO_LIMIT = 99  # for a release whose newest Python is not known yet
 
 
-def _pythons(version: str) -> tuple[int, int, int]:
-    return next(span for first, span in _PYTHONS if release(version) >= first)
+@dataclass(frozen=True, kw_only=True)
+class _Pythons:
+    """The minor numbers of the Python 3 releases that TensorFlow has wheels for, and of the one that we pick."""
+
+    since: Release
+    oldest: int
+    newest: int
+    default: int
+
+    def include(self, python: Release) -> bool:
+        return (3, self.oldest) <= python <= (3, self.newest)
+
+    def __str__(self) -> str:
+        if self.newest == _NO_LIMIT:
+            return f"3.{self.oldest} or later"
+        if self.newest == self.oldest:
+            return f"3.{self.oldest}"
+        return f"3.{self.oldest} to 3.{self.newest}"
+
+
+# The newest release comes first. No entry goes below Python 3.7, which the worker needs.
+_PYTHONS = (
+    _Pythons(since=(2, 22), oldest=10, newest=_NO_LIMIT, default=11),
+    _Pythons(since=(2, 21), oldest=10, newest=13, default=11),
+    _Pythons(since=(2, 20), oldest=9, newest=13, default=11),
+    _Pythons(since=(2, 16), oldest=9, newest=12, default=11),
+    _Pythons(since=(2, 14), oldest=9, newest=11, default=11),
+    _Pythons(since=(2, 12), oldest=8, newest=11, default=11),
+    _Pythons(since=(2, 8), oldest=7, newest=10, default=9),
+    _Pythons(since=(2, 5), oldest=7, newest=9, default=9),
+    _Pythons(since=(2, 2), oldest=7, newest=8, default=7),
+    _Pythons(since=(0, 0), oldest=7, newest=7, default=7),
+)
+
+# The platforms that only some releases have wheels for.
+_FIRST_WHEEL = {"linux/arm64": (2, 10), "macos/arm64": (2, 5)}
+_LAST_WHEEL = {"macos/amd64": (2, 16)}
+
+
+def _pythons_of(version: str) -> _Pythons:
+    tensorflow = release(version)
+    return next(pythons for pythons in _PYTHONS if tensorflow >= pythons.since)
 
 
 def default_python(version: str) -> str:
-    return f"3.{_pythons(version)[2]}"
-
-
-def _no_wheel(environment: Environment) -> str | None:
-    number, (oldest, newest, _) = release(environment.version), _pythons(environment.version)
-    name = f"TensorFlow {environment.version}"
-    if not (3, oldest) <= release(environment.python) <= (3, newest):
-        span = (
-            f"3.{oldest} or later" if newest == 99 else f"3.{oldest}" + (f" to 3.{newest}" if newest > oldest else "")
-        )
-        return f"{name} needs Python {span}, not {environment.python}"
-    first, last = {
-        "linux/arm64": ((2, 10), NEWEST),
-        "macos/arm64": ((2, 5), NEWEST),
-        "macos/amd64": ((1, 15), (2, 16)),
-    }.get(environment.platform, ((1, 15), NEWEST))
-    return None if first <= number <= last else f"{name} has no wheel for {environment.platform}"
+    return f"3.{_pythons_of(version).default}"
 
 
 def why_no_environment(environment: Environment) -> str | None:
-    number = release(environment.version)
-    if number < (1, 15):
+    if release(environment.version) < _OLDEST_TENSORFLOW:
         return "tfmatrix needs TensorFlow 1.15 or later"
-    if environment.keras not in ("default", "legacy"):
-        keras = release(environment.keras)
-        if number >= (2, 16) and keras < (3, 0):
-            return f'TensorFlow {environment.version} needs Keras 3; use keras = "legacy" for Keras 2'
-        if number < (2, 16) and keras != number:
-            return f"TensorFlow {environment.version} has a Keras of its own; other versions fit 2.16 and later"
-    return None if environment.source == "wheel" else _no_wheel(environment)
+    if environment.source == FROM_WHEEL:  # the user's own build may be for any Python and platform
+        return _why_no_keras(environment)
+    return _why_no_keras(environment) or _why_no_wheel(environment)
+
+
+def _why_no_keras(environment: Environment) -> str | None:
+    if environment.keras in (DEFAULT, LEGACY):
+        return None
+
+    tensorflow = release(environment.version)
+    keras = release(environment.keras)
+    if tensorflow >= _FIRST_WITH_KERAS_3 and keras < _KERAS_3:
+        return f'TensorFlow {environment.version} needs Keras 3; use keras = "legacy" for Keras 2'
+    if tensorflow < _FIRST_WITH_KERAS_3 and keras != tensorflow:
+        return f"TensorFlow {environment.version} has a Keras of its own; other versions fit 2.16 and later"
+    return None
+
+
+def _why_no_wheel(environment: Environment) -> str | None:
+    pythons = _pythons_of(environment.version)
+    if not pythons.include(release(environment.python)):
+        return f"TensorFlow {environment.version} needs Python {pythons}, not {environment.python}"
+
+    first = _FIRST_WHEEL.get(environment.platform, _OLDEST_TENSORFLOW)
+    last = _LAST_WHEEL.get(environment.platform, NEWEST)
+    if not first <= release(environment.version) <= last:
+        return f"TensorFlow {environment.version} has no wheel for {environment.platform}"
+    return None
 
 
 def why_no_cell(cell: Cell) -> str | None:
-    environment = cell.environment
-    if reason := why_no_environment(environment):
+    reason = why_no_environment(cell.environment)
+    if reason:
         return reason
-    for name, value in cell.axes.items():
-        if reason := AXES[name].why_impossible(value, release(environment.version), environment.platform):
+
+    tensorflow = release(cell.environment.version)
+    first_axes = [axis for axis in AXES.values() if axis.is_checked_first]
+    other_axes = [axis for axis in AXES.values() if not axis.is_checked_first]
+    for axis in first_axes + other_axes:
+        reason = axis.why_impossible(cell.axes[axis.name], tensorflow, cell.environment.platform)
+        if reason:
             return reason
     return None
 

@@ -7,7 +7,7 @@ NEWEST: Release = (99, 0)
 
 
 def release(version: str) -> Release:
-    """The major and minor number of a version. A word such as "nightly" counts as newer than any number."""
+    """Return the major and minor number of a version. A word such as "nightly" counts as newer than any number."""
     try:
         parsed = Version(version.partition("-")[0])  # the Keras inside an old TensorFlow calls itself "2.2.4-tf"
     except InvalidVersion:

@@ -1,4 +1,4 @@
-"""Files named by the SHA-256 of their content. The cache and a results folder are both shelves."""
+"""Files named by the SHA-256 of their content. The cache and a results folder are both such stores."""
 
 import contextlib
 import functools
@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from tfmatrix import digests, disk
-from tfmatrix.store.documents import Damaged, Document, Evidence, Figures, Fixture
+from tfmatrix.store.documents import DIGEST_PATTERN, Damaged, Document, Evidence, Figures, Fixture
 
 D = TypeVar("D", bound=Document)
 
 FOLDERS: dict[type[Document], str] = {Evidence: "evidence", Fixture: "fixtures", Figures: "figures"}
-BLOBS, INDEX = "blobs", "index"
+BLOBS = "blobs"
+INDEX = "index"  # a file for each key, which holds the digest of a document
 
 
 class ContentStore:
@@ -29,6 +30,9 @@ class ContentStore:
 
     def index_path(self, key: str) -> Path:
         return self.root / INDEX / key
+
+    def index_keys(self) -> list[str]:
+        return [path.name for path in (self.root / INDEX).glob("*")]
 
     def _read(self, path: Path, digest: str) -> bytes:
         with contextlib.suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
@@ -58,7 +62,8 @@ class ContentStore:
 
     def get(self, kind: type[D], digest: str) -> D:
         path = self.document_path(kind, digest)
-        return cast(D, _decoded(kind, self._read(path, digest), str(path)))
+        data = self._read(path, digest)
+        return cast(D, _decoded(kind, data, str(path)))
 
     def put(self, document: Document) -> str:
         data = document.encode()
@@ -67,10 +72,10 @@ class ContentStore:
         return digest
 
     def look_up(self, kind: type[D], key: str) -> tuple[str, D] | None:
-        """The document filed under `key`, with its digest. A damaged entry is no entry."""
+        """Return the digest and the document that are filed under `key`. A damaged entry counts as none."""
         with contextlib.suppress(OSError, ValueError, Damaged):
             digest = self.index_path(key).read_text()
-            if re.fullmatch("[0-9a-f]{64}", digest):
+            if re.fullmatch(DIGEST_PATTERN, digest):
                 return digest, self.get(kind, digest)
         return None
 
@@ -78,32 +83,36 @@ class ContentStore:
         disk.write(self.index_path(key), digest)
 
     def take(self, path: Path) -> Path | None:
-        """Bring another shelf's file here, as a hard link where possible. Returns its new path, if it exists."""
-        target = self.root / path.parent.name / path.name
+        """Bring another store's file here, as a hard link where possible. Return its new path, if it exists."""
         if not path.is_file():
             return None
-        if not (target.exists() and _stamp(target) == _stamp(path)):
-            with disk.replacing(target) as partial:
-                try:
-                    os.link(path, partial)
-                except OSError:
-                    shutil.copy2(path, partial)
+
+        target = self.root / path.parent.name / path.name
+        if target.exists() and _look_the_same(target, path):
+            return target
+
+        with disk.replacing(target) as partial:
+            try:
+                os.link(path, partial)
+            except OSError:
+                shutil.copy2(path, partial)
         return target
 
 
 @functools.lru_cache(32)
 def _decoded(kind: type[Document], data: bytes, path: str) -> Document:
-    """A run opens each evidence three times: to reuse, to judge and to publish it."""
+    """Decode a document once, though a run opens each evidence three times: to reuse, to judge and to publish it."""
     return kind.decode(data, path)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+def _look_the_same(one: Path, other: Path) -> bool:
+    first = one.stat()
+    second = other.stat()
+    return first.st_size == second.st_size and first.st_mtime_ns == second.st_mtime_ns
 
 
 def _write_unless_there(path: Path, data: bytes) -> None:
-    """A sound file stays, so that hard links to it go on sharing its space."""
+    """Write a file, but leave a sound one in place, so that hard links to it go on sharing its space."""
     with contextlib.suppress(FileNotFoundError):
         if path.read_bytes() == data:
             return

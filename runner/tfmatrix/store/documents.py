@@ -2,20 +2,23 @@
 
 import functools
 import json
+import math
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tfmatrix import digests
 from tfmatrix.errors import Problem
-from tfmatrix.plan.axes import AXES
+from tfmatrix.plan.axes import AXES, PYTHON
+from tfmatrix.plan.cells import ID, NAME, RESOLVED
 from tfmatrix.store import migrations
 from tfmatrix.worker.shared.messages import CaseFacts
 
 FORMAT = 1
 
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Span = tuple[int, int]  # into an evidence's float64 values
+DIGEST_PATTERN = r"^[0-9a-f]{64}$"
+Digest = Annotated[str, Field(pattern=DIGEST_PATTERN)]
+Span = tuple[int, int]  # the start and the end of a slice of an evidence's float64 values
 Status = Literal["ok", "error", "crash", "not-run", "unsupported"]
 D = TypeVar("D", bound="Document")
 
@@ -30,10 +33,14 @@ def refuse_newer(found: object, what: str) -> None:
 
 
 class Record(BaseModel):
+    """A part of a document. Keys that it does not know are ignored, so a later release may add some."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Document(Record):
+    """What one JSON file holds."""
+
     migration_steps: ClassVar[migrations.StepsByFormat] = {}
 
     format: int = FORMAT
@@ -44,6 +51,7 @@ class Document(Record):
 
     @classmethod
     def decode(cls: type[D], data: bytes, what: str) -> D:
+        """Read a document of this or any earlier format. `what` names it in a message."""
         try:
             body = json.loads(data)
             refuse_newer(body["format"], what)
@@ -53,7 +61,7 @@ class Document(Record):
             raise Damaged(f"{what} is damaged, or is not tfmatrix's; get a fresh copy or run again") from None
 
     def blobs(self) -> set[str]:
-        """The digests of all the raw bytes that it refers to."""
+        """Return the digests of all the raw bytes that it refers to."""
         return set()
 
 
@@ -69,7 +77,7 @@ class Fixture(Document):
     scheme: str
     inputs: dict[str, StoredArray]
     variables: dict[str, StoredArray]
-    nudge: int
+    nudge: int  # its size, in units of float32's last place
     movable: bool  # whether a nudge moves anything
     changed: list[str] = []  # the variables that the step changed when it was frozen
     sixteen_bit: bool = False
@@ -80,13 +88,13 @@ class Fixture(Document):
 
     @functools.cached_property
     def start(self) -> str:
-        """Equal for two fixtures that give arms the same work, wherever they were frozen."""
-        return digests.of_data(
-            self.model_dump(include={"scheme", "inputs", "variables", "nudge", "movable", "changed"})
-        )
+        """A digest that is equal for two fixtures that give arms the same work, wherever they were frozen."""
+        work = self.model_dump(include={"scheme", "inputs", "variables", "nudge", "movable", "changed"})
+        return digests.of_data(work)
 
     def blobs(self) -> set[str]:
-        return {array.blob for array in (*self.inputs.values(), *self.variables.values())}
+        arrays = [*self.inputs.values(), *self.variables.values()]
+        return {array.blob for array in arrays}
 
 
 class Summary(Record):
@@ -147,25 +155,35 @@ class Evidence(Document):
     limit: dict[str, float] = {}  # the limit that ended it
 
     def full_tensors(self) -> set[str]:
-        """The blobs of the unnudged run. They are optional, and no verdict depends on them."""
-        firsts = (runs[0] for tensor in self.tensors.values() for runs in (tensor.runs, tensor.start) if runs)
-        return {first.digest for first in firsts if first.digest and first.sketch and not is_whole(first)}
+        """Return the blobs of the unnudged run. They are optional, and no verdict depends on them."""
+        blobs = set()
+        for tensor in self.tensors.values():
+            for unnudged in (tensor.runs[0], *tensor.start[:1]):
+                if unnudged.digest and unnudged.sketch and not is_whole(unnudged):
+                    blobs.add(unnudged.digest)
+        return blobs
 
     def blobs(self) -> set[str]:
-        return self.full_tensors() | ({self.values} if self.values else set())
+        blobs = self.full_tensors()
+        if self.values:
+            blobs.add(self.values)
+        return blobs
 
 
 def size_of(summary: Summary) -> int:
-    """The count of real values."""
-    size = 2 if summary.dtype.startswith("complex") else 1
-    for length in summary.shape:
-        size *= length
-    return size
+    """Count a tensor's real values. A complex element has two."""
+    elements = math.prod(summary.shape)
+    if summary.dtype.startswith("complex"):
+        return 2 * elements
+    return elements
 
 
 def is_whole(summary: Summary) -> bool:
-    """Whether its sketch is the tensor itself."""
-    return summary.sketch is not None and summary.sketch[1] - summary.sketch[0] == size_of(summary)
+    """Tell whether a tensor's sketch is the tensor itself."""
+    if summary.sketch is None:
+        return False
+    start, end = summary.sketch
+    return end - start == size_of(summary)
 
 
 class Elementwise(Record):
@@ -187,6 +205,8 @@ class Figures(Document):
 
 
 class CellRecord(Record):
+    """A cell: what was asked for, and what turned out to be in effect."""
+
     id: str
     axes: dict[str, Any]
     name: str = ""
@@ -211,12 +231,18 @@ class CellRecord(Record):
 
     @functools.cached_property
     def selectable(self) -> dict[str, Any]:
-        known = {**self.in_effect, "python": self.machine.get("python")}
-        resolved = {key: known[key] for key in ("tensorflow", "keras", "python") if known.get(key)}
-        return {**self.axes, "name": self.name, "id": self.id, "resolved": resolved}
+        """What `--cell` and [[accept]] can match."""
+        reported = {**self.in_effect, PYTHON.name: self.machine.get("python")}
+        resolved = {}
+        for axis in AXES.values():
+            if axis.is_version and reported.get(axis.name):
+                resolved[axis.name] = reported[axis.name]
+        return {**self.axes, NAME: self.name, ID: self.id, RESOLVED: resolved}
 
 
 class CaseRecord(Record):
+    """A `plan.cases.Case`, with the digests of its files in the place of their paths."""
+
     name: str
     kind: str
     entry: str
@@ -228,12 +254,15 @@ class CaseRecord(Record):
 
     @functools.cached_property
     def digest(self) -> str:
-        """Covers the case's code and files, and all else that its fixture depends on."""
-        options = {key: value for key, value in self.options.items() if key != "steps"}
+        """A digest of the case's code and files, and of all else that its fixture depends on."""
+        options = dict(self.options)
+        options.pop("steps", None)
         return digests.of_data(self.kind, self.entry, self.files, self.import_path, options)
 
 
 class Accept(Record):
+    """An [[accept]] entry of the matrix file."""
+
     case: str
     reason: str
     mode: str | None = None
@@ -244,6 +273,8 @@ class Accept(Record):
 
 
 class Arm(Record):
+    """One case in one mode in one cell."""
+
     case: str
     cell: str
     mode: str

@@ -10,7 +10,10 @@ from tfmatrix.store.documents import Figures
 def keep_figures(store: ContentStore, figures_by_key: Mapping[str, Figures]) -> None:
     for key, figures in figures_by_key.items():
         stored = store.look_up(Figures, key)
-        if stored and stored[1] == figures:
-            continue
+        if stored:
+            _, stored_figures = stored
+            if stored_figures == figures:
+                continue
+
         with contextlib.suppress(OSError):  # no verdict depends on them, so a full disk need not stop the run
             store.file_under(key, store.put(figures))

@@ -1,61 +1,122 @@
 """Join parts of a matrix into the results that one run would have given."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from tfmatrix.store.content import INDEX, ContentStore
-from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Manifest
+from tfmatrix.store.content import ContentStore
+from tfmatrix.store.documents import Accept, Arm, CaseRecord, CellRecord, Evidence, Manifest
 from tfmatrix.store.publish import files_of
 from tfmatrix.store.results import Results
 
 _NO_PART = Evidence(status="not-run", detail="no part holds this cell; run its shard and merge again")
 
+CaseAndCell = tuple[str, str]
 
-def _ran(part: Results, arms: list[Arm]) -> int:
-    return sum(part.store.get(Evidence, arm.evidence).status != "not-run" for arm in arms)
+
+@dataclass(frozen=True)
+class _Group:
+    """The arms of one case in one cell. They stay together, since they are compared with each other."""
+
+    arms: list[Arm]
+    ran: int  # how many of them ran
 
 
 def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
-    """Puts the parts' files on `shelf`.
+    """Put the parts' files in `store`, and return a manifest of them all.
 
-    A case's arms in one cell stay together, since they are held against each other. Where parts overlap, the one in
-    which more ran wins, and then the later one.
+    Where parts overlap, the one in which more arms ran wins, and then the later one.
     """
-    best: dict[tuple[str, str], tuple[int, list[Arm]]] = {}
-    cells: dict[str, CellRecord] = {}
-    cases: dict[str, CaseRecord] = {}
+    merged = _Merged()
     for part in parts:
-        keys = [path.name for path in (part.store.root / INDEX).glob("*")]
-        for path in dict.fromkeys(files_of(part.manifest, part.store, keys)):
+        for path in dict.fromkeys(files_of(part.manifest, part.store, part.store.index_keys())):
             store.take(path)
-        groups: dict[tuple[str, str], list[Arm]] = {}
-        for arm in part.manifest.arms:
-            groups.setdefault((arm.case, arm.cell), []).append(arm)
-        cells |= {key: cell for key, cell in part.cells.items() if key not in cells}
-        cases |= {name: case for name, case in part.cases.items() if name not in cases}
-        for (case, cell), arms in groups.items():
-            ran = _ran(part, arms)
-            if ran >= best.get((case, cell), (0, []))[0]:
-                best[case, cell] = ran, arms
-                if part.cells[cell].machine or not cells[cell].machine:
-                    cells[cell] = part.cells[cell]
-                modes = dict.fromkeys([*cases[case].modes, *part.cases[case].modes])
-                cases[case] = part.cases[case].model_copy(update={"modes": list(modes)})
+        merged.add(part)
+
     absent = store.put(_NO_PART)
     for part in parts:
-        for case, cell in ((case, cell) for case in part.cases for cell in part.cells):
-            planned = [Arm(case=case, cell=cell, mode=mode, evidence=absent) for mode in part.cases[case].modes]
-            best.setdefault((case, cell), (0, planned))
-    first = parts[0].manifest
-    accepts = [accept for part in parts for accept in part.manifest.accept]
-    return first.model_copy(
+        merged.fill_gaps(part, absent)
+
+    explanations = []
+    for part in parts:
+        explanations += part.manifest.explanations
+
+    return parts[0].manifest.model_copy(
         update={
             "created": max(part.manifest.created for part in parts),
             "matrix": "",
-            "cells": list(cells.values()),
-            "cases": list(cases.values()),
-            "accept": [accept for index, accept in enumerate(accepts) if accept not in accepts[:index]],
-            "arms": [arm for _, arms in best.values() for arm in arms],
+            "cells": list(merged.cells.values()),
+            "cases": list(merged.cases.values()),
+            "accept": _distinct_accepts(parts),
+            "arms": merged.arms(),
             "interrupted": False,
-            "explanations": [found for part in parts for found in part.manifest.explanations],
+            "explanations": explanations,
         }
     )
+
+
+class _Merged:
+    """The best cells, cases and arms of the parts so far."""
+
+    def __init__(self) -> None:
+        self.cells: dict[str, CellRecord] = {}
+        self.cases: dict[str, CaseRecord] = {}
+        self._groups: dict[CaseAndCell, _Group] = {}
+
+    def add(self, part: Results) -> None:
+        for cell in part.cells.values():
+            self.cells.setdefault(cell.id, cell)
+        for case in part.cases.values():
+            self.cases.setdefault(case.name, case)
+
+        for (case_name, cell_id), group in _groups_of(part).items():
+            earlier = self._groups.get((case_name, cell_id))
+            if earlier and earlier.ran > group.ran:
+                continue
+            self._groups[case_name, cell_id] = group
+            self._take_cell(part.cells[cell_id])
+            self._take_case(part.cases[case_name])
+
+    def _take_cell(self, cell: CellRecord) -> None:
+        """Replace the record of a cell, unless that would lose the facts about its machine."""
+        if cell.machine or not self.cells[cell.id].machine:
+            self.cells[cell.id] = cell
+
+    def _take_case(self, case: CaseRecord) -> None:
+        """Replace the record of a case, but keep the modes that earlier parts had."""
+        modes = dict.fromkeys([*self.cases[case.name].modes, *case.modes])
+        self.cases[case.name] = case.model_copy(update={"modes": list(modes)})
+
+    def fill_gaps(self, part: Results, evidence: str) -> None:
+        """Give this evidence to the arms that `part` planned and no part holds."""
+        for case in part.cases.values():
+            for cell_id in part.cells:
+                if (case.name, cell_id) not in self._groups:
+                    arms = [Arm(case=case.name, cell=cell_id, mode=mode, evidence=evidence) for mode in case.modes]
+                    self._groups[case.name, cell_id] = _Group(arms, ran=0)
+
+    def arms(self) -> list[Arm]:
+        arms = []
+        for group in self._groups.values():
+            arms += group.arms
+        return arms
+
+
+def _groups_of(part: Results) -> dict[CaseAndCell, _Group]:
+    arms_by_key: dict[CaseAndCell, list[Arm]] = {}
+    for arm in part.manifest.arms:
+        arms_by_key.setdefault((arm.case, arm.cell), []).append(arm)
+
+    groups = {}
+    for key, arms in arms_by_key.items():
+        ran = [arm for arm in arms if part.has_run(arm)]
+        groups[key] = _Group(arms, ran=len(ran))
+    return groups
+
+
+def _distinct_accepts(parts: Sequence[Results]) -> list[Accept]:
+    accepts = []
+    for part in parts:
+        for accept in part.manifest.accept:
+            if accept not in accepts:
+                accepts.append(accept)
+    return accepts

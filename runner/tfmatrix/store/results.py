@@ -14,14 +14,16 @@ from tfmatrix.errors import Problem
 from tfmatrix.plan.labels import labels
 from tfmatrix.store import archive
 from tfmatrix.store.content import ContentStore
-from tfmatrix.store.documents import Arm, Damaged, Evidence, Fixture, Manifest
+from tfmatrix.store.documents import Arm, CellRecord, Damaged, Evidence, Fixture, Manifest
 
 MANIFEST = "manifest.json"
+
+_VALUE_TYPE = np.dtype("<f8")
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedArm:
-    """An arm's evidence, in memory. Its full tensors stay on the shelf."""
+    """An arm's evidence, in memory. Its full tensors stay in the store."""
 
     id: str
     evidence: Evidence
@@ -33,54 +35,95 @@ class LoadedArm:
 def load_evidence(store: ContentStore, digest: str, fixture: Fixture | None) -> LoadedArm:
     evidence = store.get(Evidence, digest)
     data = store.blob(evidence.values) if evidence.values else b""
-    spans = [s for t in evidence.tensors.values() for run in t.runs + t.start for s in (run.sketch, run.second) if s]
-    if len(data) % 8 or not all(0 <= start <= end <= len(data) // 8 for start, end in spans):
+
+    count, spare_bytes = divmod(len(data), _VALUE_TYPE.itemsize)
+    if spare_bytes or not _spans_fit(evidence, count):
         raise Damaged(f"the evidence {digest[:12]} is damaged; get a fresh copy or run again")
-    return LoadedArm(digest, evidence, np.frombuffer(data, "<f8"), fixture, store)
+
+    values = np.frombuffer(data, _VALUE_TYPE)
+    return LoadedArm(id=digest, evidence=evidence, values=values, fixture=fixture, store=store)
+
+
+def _spans_fit(evidence: Evidence, count: int) -> bool:
+    """Tell whether every sketch lies within the evidence's `count` values."""
+    for tensor in evidence.tensors.values():
+        for summary in tensor.runs + tensor.start:
+            for span in (summary.sketch, summary.second):
+                if span is None:
+                    continue
+                start, end = span
+                if not 0 <= start <= end <= count:
+                    return False
+    return True
+
+
+def _labels_by_id(cells: list[CellRecord]) -> dict[str, str]:
+    texts = labels([cell.selectable for cell in cells])
+
+    found = {}
+    for cell, text in zip(cells, texts, strict=True):
+        found[cell.id] = f"{text} (emulated)" if cell.emulated else text
+    return found
 
 
 class Results:
+    """A manifest, and the store that holds what it refers to."""
+
     def __init__(self, manifest: Manifest, store: ContentStore) -> None:
-        self.manifest, self.store = manifest, store
+        self.manifest = manifest
+        self.store = store
         self.cells = {cell.id: cell for cell in manifest.cells}
         self.cases = {case.name: case for case in manifest.cases}
         self.arms = {(arm.case, arm.cell, arm.mode): arm for arm in manifest.arms}
-        known = all(arm.case in self.cases and arm.cell in self.cells for arm in manifest.arms)
-        if not known or manifest.baseline not in self.cells:
-            raise Damaged(f"{store.root / MANIFEST} is damaged; get a fresh copy or run again")
-        names = labels([cell.selectable for cell in manifest.cells])
-        self.labels = {
-            cell.id: name + (" (emulated)" if cell.emulated else "")
-            for cell, name in zip(manifest.cells, names, strict=True)
-        }
-        self.fixture = functools.lru_cache(8)(functools.partial(store.get, Fixture))
-        self._load = functools.lru_cache(16)(self._read)
 
-    def _read(self, evidence: str, fixture: str | None) -> LoadedArm:
-        return load_evidence(self.store, evidence, self.fixture(fixture) if fixture else None)
+        arms_are_known = all(arm.case in self.cases and arm.cell in self.cells for arm in manifest.arms)
+        if not arms_are_known or manifest.baseline not in self.cells:
+            raise Damaged(f"{store.root / MANIFEST} is damaged; get a fresh copy or run again")
+        self.labels = _labels_by_id(manifest.cells)
+
+        # Many rows share a fixture or an arm, but all of a large run's would not fit in memory.
+        self.fixture = functools.lru_cache(maxsize=8)(functools.partial(store.get, Fixture))
+        self._load = functools.lru_cache(maxsize=16)(self._read)
+
+    def _read(self, evidence_digest: str, fixture_digest: str | None) -> LoadedArm:
+        fixture = self.fixture(fixture_digest) if fixture_digest else None
+        return load_evidence(self.store, evidence_digest, fixture)
 
     def load(self, arm: Arm) -> LoadedArm:
         return self._load(arm.evidence, arm.fixture)
 
     def find(self, case: str, cell: str, mode: str) -> LoadedArm | None:
         arm = self.arms.get((case, cell, mode))
-        return self.load(arm) if arm else None
+        if arm is None:
+            return None
+        return self.load(arm)
+
+    def has_run(self, arm: Arm) -> bool:
+        return self.store.get(Evidence, arm.evidence).status != "not-run"
 
 
 @contextlib.contextmanager
 def opened_folder(path: Path, *markers: str) -> Iterator[Path]:
-    """The folder with one of the files `markers`: `path` itself, or its zip unpacked for the length of the block."""
+    """Give the folder with one of the files `markers`: `path` itself, or its zip unpacked for the block's length."""
     if not path.exists():
         raise Problem(f"{path} does not exist; name the folder that `tfmatrix run` wrote, or its zip")
     if path.is_dir():
         yield path
         return
+
     with tempfile.TemporaryDirectory(prefix="tfmatrix-") as scratch:
         archive.unpack(path, Path(scratch))
-        found = sorted(
-            (file for name in markers for file in Path(scratch).rglob(name)), key=lambda file: len(file.parts)
-        )
-        yield found[0].parent if found else Path(scratch)
+        yield _outermost_folder_with(markers, Path(scratch))
+
+
+def _outermost_folder_with(markers: tuple[str, ...], root: Path) -> Path:
+    """Find the results in an unpacked zip, which may have folders around them, and earlier results inside them."""
+    files: list[Path] = []
+    for name in markers:
+        files += root.rglob(name)
+    if not files:
+        return root
+    return min(files, key=lambda file: len(file.parts)).parent
 
 
 @contextlib.contextmanager
@@ -88,4 +131,5 @@ def open_results(path: Path) -> Iterator[Results]:
     with opened_folder(path, MANIFEST) as folder:
         if not (folder / MANIFEST).is_file():
             raise Problem(f"{path} holds no {MANIFEST}; name the folder that `tfmatrix run` wrote, or its zip")
-        yield Results(Manifest.decode((folder / MANIFEST).read_bytes(), str(path / MANIFEST)), ContentStore(folder))
+        manifest = Manifest.decode((folder / MANIFEST).read_bytes(), str(path / MANIFEST))
+        yield Results(manifest, ContentStore(folder))

@@ -1,12 +1,24 @@
 """Shrink the cache, dropping first what was used longest ago."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import disk
-from tfmatrix.store.cache import BUILT, Cache
+from tfmatrix.store.cache import BUILT, SCRATCH, Cache
 from tfmatrix.store.content import BLOBS, FOLDERS, INDEX
 from tfmatrix.store.documents import Fixture
+
+_TRIMMED_FOLDERS = (*BUILT, INDEX, BLOBS, SCRATCH, "bases", *FOLDERS.values())
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """Something that is kept or dropped as a whole: a built folder, or a key with its document and blobs."""
+
+    paths: set[Path]
+    last_used: float
+    is_fixture: bool = False
 
 
 def sizes(cache: Cache) -> dict[str, int]:
@@ -14,25 +26,59 @@ def sizes(cache: Cache) -> dict[str, int]:
     return {"environments": built, "fixtures and evidence": disk.tree_size(cache.root) - built}
 
 
-def _needs(cache: Cache, entry: Path) -> tuple[bool, set[Path]]:
-    """Whether an entry is a fixture, and the paths that it keeps alive."""
-    for kind in FOLDERS if entry.is_file() else ():
-        if found := cache.look_up(kind, entry.name):
-            blobs = {cache.blob_path(digest) for digest in found[1].blobs()}
-            return kind is Fixture, {entry, cache.document_path(kind, found[0]), *filter(Path.exists, blobs)}
-    return False, {entry} if entry.is_dir() else set()
-
-
 def trim(cache: Cache, budget: int) -> None:
-    """Fixtures go last: they are what makes a later run comparable with an earlier one."""
-    entries = [path for kind in (*BUILT, INDEX) for path in (cache.root / kind).glob("*")]
-    ranked = sorted(((*_needs(cache, path), path.stat().st_mtime) for path in entries), key=lambda e: (not e[0], -e[2]))
+    """Keep the most valuable entries that fit in `budget` bytes, and remove all else."""
     kept: set[Path] = set()
-    for _, paths, _ in ranked:
-        cost = sum(disk.tree_size(path) if path.is_dir() else path.stat().st_size for path in paths - kept)
+    for entry in sorted(_entries(cache), key=_value, reverse=True):
+        cost = sum(map(_size, entry.paths - kept))
         if cost <= budget:
             budget -= cost
-            kept |= paths
-    for kind in (*BUILT, INDEX, BLOBS, "scratch", "bases", *FOLDERS.values()):
-        for path in set((cache.root / kind).glob("*")) - kept:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            kept |= entry.paths
+
+    for name in _TRIMMED_FOLDERS:
+        for path in set((cache.root / name).glob("*")) - kept:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+def _value(entry: _Entry) -> tuple[bool, float]:
+    """Rank fixtures above all else, since they are what makes a later run comparable with an earlier one."""
+    return entry.is_fixture, entry.last_used
+
+
+def _size(path: Path) -> int:
+    if path.is_dir():
+        return disk.tree_size(path)
+    return path.stat().st_size
+
+
+def _entries(cache: Cache) -> list[_Entry]:
+    entries = []
+    for name in (*BUILT, INDEX):
+        for path in (cache.root / name).glob("*"):
+            entry = _entry_at(path, cache)
+            if entry:
+                entries.append(entry)
+    return entries
+
+
+def _entry_at(path: Path, cache: Cache) -> _Entry | None:
+    """Find what a path keeps alive. A lock file or a damaged key keeps nothing."""
+    last_used = path.stat().st_mtime
+    if path.is_dir():
+        return _Entry({path}, last_used)
+
+    for kind in FOLDERS:
+        found = cache.look_up(kind, path.name)
+        if not found:
+            continue
+
+        digest, document = found
+        paths = {path, cache.document_path(kind, digest)}
+        for blob in document.blobs():
+            if cache.blob_path(blob).exists():
+                paths.add(cache.blob_path(blob))
+        return _Entry(paths, last_used, is_fixture=kind is Fixture)
+    return None
