@@ -1,4 +1,4 @@
-"""`tfmatrix explain`, through the real command."""
+"""Test `tfmatrix explain`, through the real command."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ from support import BASELINE, OLD, ROOT
 
 pytestmark = pytest.mark.tensorflow
 
+# By case: the pass that is to blame, and what it rewrote.
 PASSES = {
     "leaky_slope_above_one": ("remapping", "Mul and Maximum became LeakyRelu"),
     "matmul_row_bias": ("remapping", "MatMul and AddV2 became one fused op"),
@@ -76,8 +77,10 @@ def explain(project, case, *words, results="results"):
 
 
 def refusal(project, *words):
+    """Check that the command stops with one line of error, and return that line."""
     done = project.tfmatrix("explain", *words, status=2)
-    assert done.stdout == "" and len(done.stderr.splitlines()) == 1
+    assert done.stdout == ""
+    assert len(done.stderr.splitlines()) == 1
     return done.stderr
 
 
@@ -86,8 +89,10 @@ def ran(shared_project):
     shared_project.copy_cases(*PASSES)
     shared_project.case("noisy", NOISY + "\n    FAULT = 1.0\n")
     shared_project.case("noisy_and_wrong", NOISY + "\n    FAULT = 1.002\n")
-    for name, body in {"wrong_layer": WRONG_LAYER, "shy": SHY, "two_faults": TWO_FAULTS}.items():
-        shared_project.case(name, body)
+    shared_project.case("wrong_layer", WRONG_LAYER)
+    shared_project.case("shy", SHY)
+    shared_project.case("two_faults", TWO_FAULTS)
+
     shared_project.matrix(axes="onednn = true")
     shared_project.run(status=1)
     return shared_project
@@ -95,7 +100,8 @@ def ran(shared_project):
 
 @pytest.mark.parametrize("case", PASSES)
 def test_names_the_pass_and_what_it_rewrote(ran, case):
-    found, (name, rewrite) = explain(ran, case), PASSES[case]
+    name, rewrite = PASSES[case]
+    found = explain(ran, case)
     assert (found["mode"], found["against"], found["passes"]) == ("graph", "mode", [name])
     assert rewrite in found["summary"]
     assert f'tf.config.optimizer.set_experimental_options({{"{name}": False}})' in found["summary"]
@@ -111,31 +117,37 @@ def test_pinning_shows_that_flips_magnify_round_off(ran):
     assert found["decisions"] == {"relu": 16 * 16 * (30**2 + 28**2 + 12**2), "pool": 16 * 16 * (14**2 + 1)}
     assert 0 < found["flipped"]["relu"] < 100
     assert found["pinned"]["after"] < found["pinned"]["before"] / 10
-    assert found["float64"]["narrow"] == [] and found["float64"]["against"] < found["float64"]["row"]
+    assert found["float64"]["narrow"] == []
+    assert found["float64"]["against"] < found["float64"]["row"]
 
 
 def test_pinning_finds_a_fault_that_round_off_hid(ran):
     found = explain(ran, "noisy_and_wrong")
     assert (found["verdict"], found["faults"]) == ("amplified", ["dx"])
-    assert "dx differs by 0.2%" in found["summary"] and "this is round-off" not in found["summary"]
+    assert "dx differs by 0.2%" in found["summary"]
+    assert "this is round-off" not in found["summary"]
 
 
 def test_names_the_layer_and_admits_that_no_switch_helps(ran):
     found = explain(ran, "wrong_layer")
     assert (found["first_layer"], found["passes"], found["workaround"]) == ("odd", [], None)
-    assert not found["explained"] and "No switch" in found["summary"]
+    assert not found["explained"]
+    assert "No switch" in found["summary"]
 
 
 def test_says_when_looking_inside_ends_the_difference(ran):
     found = explain(ran, "shy")
     assert (found["passes"], found["survives_looking"]) == (["arithmetic_optimization"], False)
-    assert "first_layer" not in found and "Looking inside the step ends the difference" in found["summary"]
+    assert "first_layer" not in found
+    assert "Looking inside the step ends the difference" in found["summary"]
 
 
 def test_findings_are_stored_once_and_shown(ran):
     summary = explain(ran, "argmin_relu")["summary"]
     printed = ran.tfmatrix("explain", "--case", "argmin_relu", "--mode", "graph", "--cell", "onednn=true").stdout
-    assert max(map(len, printed.splitlines())) <= 80 and summary in " ".join(printed.split())
+    assert max(map(len, printed.splitlines())) <= 80
+    assert summary in " ".join(printed.split())
+
     stored = json.loads((ran.folder / "results/manifest.json").read_text())["explanations"]
     assert [each["summary"] for each in stored if each["case"] == "argmin_relu"] == [summary]
     assert "Relu was removed before ArgMin" in (ran.folder / "results/table.md").read_text()
@@ -143,13 +155,15 @@ def test_findings_are_stored_once_and_shown(ran):
 
 def test_an_identical_row_has_nothing_to_explain(ran):
     found = explain(ran, "fold_epsilon", "--mode", "eager", "--against", "repeat")
-    assert found["passes"] == [] and "no difference to explain" in found["summary"]
+    assert found["passes"] == []
+    assert "no difference to explain" in found["summary"]
 
 
 def test_a_zip_is_explained_but_not_changed(ran):
     archive = shutil.make_archive(ran.folder / "sent", "zip", ran.folder / "results")
     done = ran.tfmatrix("explain", archive, "--case", "argmin_relu", "--format", "json")
-    assert json.loads(done.stdout)["stored"] is False and "not stored" in " ".join(done.stderr.split())
+    assert json.loads(done.stdout)["stored"] is False
+    assert "not stored" in " ".join(done.stderr.split())
 
 
 @pytest.mark.parametrize(
@@ -171,15 +185,20 @@ def test_only_the_local_unchanged_case_runs(ran, project):
     manifest = json.loads((results / "manifest.json").read_text())
     (results / "manifest.json").write_text(json.dumps({**manifest, "matrix": "matrix.toml"}))
     assert "found no matrix file" in refusal(project, "--case", "argmin_relu")
+
     shutil.copy(ran.folder / "matrix.toml", results)
     assert "lies inside the results" in refusal(project, "--case", "argmin_relu")
+
     project.matrix(cases='["results/cases/*.py"]', axes="onednn = true")
     assert "lies inside the results" in refusal(project, "--case", "argmin_relu")
+
     project.matrix(axes="onednn = false")
     project.case("argmin_relu", "def step():\n    return 1\n")
     assert "the matrix has no cell [2.21.0, oneDNN on]" in refusal(project, "--case", "argmin_relu")
+
     project.matrix(axes="onednn = true")
     assert "hash differs, in cases/argmin_relu.py" in refusal(project, "--case", "argmin_relu")
+
     project.copy_cases("argmin_relu")
     assert explain(project, "argmin_relu")["passes"] == ["arithmetic_optimization"]
 
@@ -200,7 +219,8 @@ def test_keras_2_is_looked_into_too(project):
     project.run()
     found = explain(project, "noisy")
     assert (found["first_layer"], found["faults"]) == ("first", ["dx"])
-    assert found["flipped"]["relu"] > 0 and found["float64"]["against"] < 1e-4
+    assert found["flipped"]["relu"] > 0
+    assert found["float64"]["against"] < 1e-4
 
 
 @pytest.mark.exhaustive
@@ -209,7 +229,8 @@ def test_a_difference_between_versions_is_traced_to_its_layer(project):
     project.matrix(f"[{BASELINE}, {OLD}]", top='modes = ["eager"]', axes="[[cell]]\ntensorflow = '2.15.1'\nthreads = 1")
     project.run(status=1)
     found = explain(project, "changed", "--cell", "threads=1")
-    assert found["settings"] == ["tensorflow"] and "tfmatrix bisect" in found["summary"]
+    assert found["settings"] == ["tensorflow"]
+    assert "tfmatrix bisect" in found["summary"]
     assert "odd" in (found["first_layer"], found["jump_layer"])
 
 
@@ -219,7 +240,8 @@ def test_resnet50_is_round_off_from_arithmetic_optimization(project):
     project.run()
     found = explain(project, "resnet50")
     assert (found["passes"], found["faults"]) == (["arithmetic_optimization"], [])
-    assert found["decisions"]["relu"] == 18_163_712 and 12 <= found["flipped"]["relu"] <= 100
+    assert found["decisions"]["relu"] == 18_163_712
+    assert 12 <= found["flipped"]["relu"] <= 100
     assert found["pinned"]["before"] >= 100 * found["pinned"]["after"]
     assert all(0.005 < found["float64"][side] < 0.05 for side in ("row", "against"))
 

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tfmatrix.errors import Problem
 from tfmatrix.execution.executor import ExecutionOptions, Executor, open_executor
@@ -21,18 +21,26 @@ from tfmatrix.plan.cases import Case
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.progress import Progress
 from tfmatrix.report import markdown
+from tfmatrix.report.layout import wrapped
 from tfmatrix.report.model import Report
 from tfmatrix.report.upgrade.model import Upgrade
 from tfmatrix.store import merge as merging
 from tfmatrix.store import publish
 from tfmatrix.store.content import ContentStore
+from tfmatrix.store.documents import Explanation
 from tfmatrix.store.figures import keep_figures
 from tfmatrix.store.results import MANIFEST, Results, open_results
+from tfmatrix.worker.shared.machine import this_platform
+
+if TYPE_CHECKING:  # diagnose/ is imported only where it is used, so that the other commands start sooner
+    from tfmatrix.diagnose.bisect import Bisection
+    from tfmatrix.diagnose.row_choice import ChosenRow
 
 Value = TypeVar("Value")
 
 _SILENT = Progress()
 _USUAL_OPTIONS = ExecutionOptions()
+_PROGRESS_WIDTH = 80
 
 
 @dataclass(frozen=True)
@@ -203,3 +211,92 @@ def compare(old: Path, new: Path | None, request: selection.Request) -> Iterator
             new_results = stack.enter_context(open_results(new))
             names = " ".join([str(old), *request.old]), " ".join([str(new), *request.new])
         yield Upgrade(selection.changes_for(old_results, new_results, request), names)
+
+
+@contextlib.contextmanager
+def find_row(
+    path: Path, case: str, *, mode: str | None = None, cells: Sequence[str] = (), against: str | None = None
+) -> Iterator["ChosenRow"]:
+    """Pick the most telling row of a case in stored results. It can be explained during the block."""
+    from tfmatrix.diagnose import row_choice
+
+    with open_results(path) as results:
+        report = Report(row_choice.of_one_case(results, case))
+        row = row_choice.choose(report, mode=mode, cells=cells, against=against)
+        yield row_choice.ChosenRow(row=row, report=report, path=path)
+
+
+def matrix_file_for(chosen: "ChosenRow", *, given: Path | None, default: Path) -> Path:
+    """Pick the matrix file to explain a row with: the given one, the one that made the results, or the default."""
+    from tfmatrix.diagnose import local
+
+    return local.matrix_file(chosen, given, default)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explained:
+    chosen: "ChosenRow"
+    explanation: Explanation
+    why_not_stored: str  # empty if it went into the results
+    arms_run: int
+
+
+def explain(
+    chosen: "ChosenRow",
+    matrix: Matrix,
+    matrix_file: Path,
+    *,
+    options: ExecutionOptions = _USUAL_OPTIONS,
+    progress: Progress = _SILENT,
+) -> Explained:
+    """Find the cause of a row from `find_row`, with the case and cells of `matrix`, and store it with the results."""
+    from tfmatrix.diagnose import keeping, local
+    from tfmatrix.diagnose.explain import explain as find_cause
+
+    row = chosen.row
+    report = chosen.report
+    sides = local.sides_of(chosen, matrix)
+
+    with open_executor(matrix, options, progress) as executor:
+        context = local.context_for(executor, chosen, sides)
+        title = f"{report.title(row)}, in [{report.label(row.cell)}]"
+        progress.say(wrapped(f"Explaining {title}, with the case from {matrix_file}.", _PROGRESS_WIDTH))
+
+        notes = local.notes_on(executor, sides, report.results)
+        explanation = find_cause(context, sides, row, report, notes)
+
+    why_not_stored = keeping.keep(explanation, chosen.path, report.results.manifest.arms)
+    return Explained(chosen=chosen, explanation=explanation, why_not_stored=why_not_stored, arms_run=executor.ran)
+
+
+def bisect(
+    case: str,
+    *,
+    old: str,
+    new: str,
+    mode: str | None = None,
+    cells: Sequence[str] = (),
+    matrix: Matrix | None = None,
+    platform: str | None = None,
+    options: ExecutionOptions = _USUAL_OPTIONS,
+    progress: Progress = _SILENT,
+) -> "Bisection":
+    """Find the release at which a case changed. `case` is a file, a built-in case, or a case of `matrix`."""
+    from tfmatrix.diagnose import bisect as bisecting
+    from tfmatrix.diagnose import bisect_plan
+    from tfmatrix.diagnose.followed import to_follow
+
+    plan = bisect_plan.planned(case, old=old, new=new, cells=cells, matrix=matrix, platform=platform or this_platform())
+
+    with open_executor(plan.matrix, options, progress) as executor:
+        start = plan.matrix.labels()[plan.matrix.baseline]
+        progress.say(wrapped(f"Bisecting {plan.case.name} from [{start}].", _PROGRESS_WIDTH))
+
+        modes = bisect_plan.modes_of(plan.case, mode)
+        ends = bisecting.run_ends(executor, plan, modes)
+        followed = to_follow(modes, ends.old.arms, ends.new.arms, plan.case.limit, asked=mode)
+        if followed is None:
+            return bisecting.no_change(ends, mode)
+
+        change = bisecting.find_change(plan, ends, followed)
+        return bisecting.account_for(change, ends, followed)

@@ -1,12 +1,13 @@
 """tfmatrix bisect"""
 
 import argparse
-import functools
 import json
 from pathlib import Path
 
 from tfmatrix.cli import options
 from tfmatrix.progress import ShownProgress
+
+_WIDTH = 80
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,25 +22,30 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.diagnose import bisect_plan
-    from tfmatrix.diagnose.bisect import bisect
-    from tfmatrix.execution.executor import open_executor
-    from tfmatrix.plan.matching import parse_selector
-    from tfmatrix.report.table import wrapped
+    from tfmatrix import api
+    from tfmatrix.report.layout import wrapped
     from tfmatrix.store.documents import FORMAT
 
-    span = bisect_plan.checked_version(args.old, "--old"), bisect_plan.checked_version(args.new, "--new")
-    if not args.matrix and Path("matrix.toml").exists():
-        args.matrix = Path("matrix.toml")
-    own = options.matrix(args) if args.matrix else None
-    matrix = bisect_plan.planned(args.case, span[0], args.cell, own, options.default_platform(args))
-    pins_python = parse_selector(args.cell).get("python", ["default"]) != ["default"]
-    cell_at = functools.partial(bisect_plan.at_release, matrix.baseline, pins_python=pins_python)
-    with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:
-        executor.progress.say(
-            wrapped(f"Bisecting {matrix.cases[0].name} from [{matrix.labels()[matrix.baseline]}].", 80)
+    if not args.matrix and options.DEFAULT_MATRIX.exists():
+        args.matrix = options.DEFAULT_MATRIX
+    matrix = options.matrix(args) if args.matrix else None
+
+    with ShownProgress() as progress:
+        found = api.bisect(
+            args.case,
+            old=args.old,
+            new=args.new,
+            mode=args.mode,
+            cells=args.cell,
+            matrix=matrix,
+            platform=options.default_platform(args),
+            options=options.execution(args),
+            progress=progress,
         )
-        found = bisect(executor, cell_at, span, args.mode)
-    body = {"format": FORMAT, "case": matrix.cases[0].name, "summary": found.text, **found.data}
-    print(json.dumps(body, indent=2) if args.format == "json" else wrapped(found.text, 80))
+
+    if args.format == "json":
+        body = {"format": FORMAT, "case": found.case, "summary": found.summary, **found.findings}
+        print(json.dumps(body, indent=2))
+    else:
+        print(wrapped(found.summary, _WIDTH))
     return 0

@@ -6,11 +6,12 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfmatrix.backends import table
 from tfmatrix.cli import options
 from tfmatrix.progress import ShownProgress
 
 if TYPE_CHECKING:
-    from tfmatrix.store.documents import Explanation
+    from tfmatrix.api import Explained
 
 _WIDTH = 80
 
@@ -29,51 +30,81 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
 
 
-def _text(explanation: "Explanation") -> str:
-    from tfmatrix.report.model import printable
-    from tfmatrix.report.table import wrapped
-
-    blocks = [wrapped(explanation.summary, _WIDTH)]
-    if code := explanation.findings["workaround"]:  # again, where no wrapping breaks it for pasting
-        if len(code) > _WIDTH:
-            code = code.replace("({", "({\n    ").replace("False, ", "False,\n    ").replace("})", ",\n})")
-        blocks.append(printable(code))
-    return "\n\n".join(blocks)
-
-
 def main(args: argparse.Namespace) -> int:
-    from tfmatrix.diagnose import keeping, local, row_choice
-    from tfmatrix.diagnose.explain import explain
-    from tfmatrix.execution.executor import open_executor
-    from tfmatrix.report.model import Report
-    from tfmatrix.report.sentences import counted
-    from tfmatrix.report.table import wrapped
-    from tfmatrix.store.documents import FORMAT
-    from tfmatrix.store.results import open_results
+    from tfmatrix import api
 
-    with open_results(args.results) as whole:
-        results = row_choice.of_one_case(whole, args.case)
-        report = Report(results)
-        row = row_choice.choose(results, report.rows, args.mode, args.cell, args.against)
-        args.matrix = local.matrix_file(args.matrix, args.results, results.manifest.matrix)
-        if not (args.backend or os.environ.get("TFMATRIX_BACKEND")) and row.cell.backend in options.BACKENDS:
-            args.backend = row.cell.backend
+    with api.find_row(args.results, args.case, mode=args.mode, cells=args.cell, against=args.against) as chosen:
+        args.matrix = api.matrix_file_for(chosen, given=args.matrix, default=options.DEFAULT_MATRIX)
+        _default_to_backend(args, chosen.row.cell.backend)
         matrix = options.matrix(args)
-        sides = local.sides_of(row, results, matrix)
-        with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:
-            context = local.context_for(executor, row, sides, results, args.results)
-            title = f"{report.title(row)}, in [{report.label(row.cell)}]"
-            executor.progress.say(wrapped(f"Explaining {title}, with the case from {args.matrix}.", _WIDTH))
-            found = explain(context, sides, row, report, local.notes_on(executor, sides, results))
-    refusal = keeping.keep(found, args.results, results.manifest.arms)
+        with ShownProgress() as progress:
+            explained = api.explain(chosen, matrix, args.matrix, options=options.execution(args), progress=progress)
+
     if args.format == "json":
-        about = {"case": row.case, "mode": row.mode, "against": row.against, "cell": row.cell.selectable}
-        body = {"format": FORMAT, **about, "summary": found.summary, **found.findings, "stored": not refusal}
-        print(json.dumps(body, indent=2), flush=True)
+        print(_as_json(explained), flush=True)
     else:
-        print(_text(found), flush=True)
-    kept = f"were not stored: {refusal}" if refusal else f"are stored in {args.results}"
-    others = sum(other.fails and other is not row for other in report.rows)
-    more = f" Other failing rows of this case: {others}; pick one with --mode, --cell and --against." if others else ""
-    executor.progress.say(wrapped(f"Ran {counted(executor.ran, 'further arm')}. The findings {kept}.{more}", _WIDTH))
+        print(_as_text(explained), flush=True)
+    progress.say(_closing(explained))
     return 0
+
+
+def _default_to_backend(args: argparse.Namespace, recorded: str | None) -> None:
+    """Use the backend that made the results, unless the user names one."""
+    if args.backend or os.environ.get("TFMATRIX_BACKEND"):
+        return
+    if recorded in table.choices():
+        args.backend = recorded
+
+
+def _as_json(explained: "Explained") -> str:
+    from tfmatrix.store.documents import FORMAT
+
+    row = explained.chosen.row
+    body = {
+        "format": FORMAT,
+        "case": row.case,
+        "mode": row.mode,
+        "against": row.against,
+        "cell": row.cell.selectable,
+        "summary": explained.explanation.summary,
+        **explained.explanation.findings,
+        "stored": not explained.why_not_stored,
+    }
+    return json.dumps(body, indent=2)
+
+
+def _as_text(explained: "Explained") -> str:
+    from tfmatrix.report.escaping import printable
+    from tfmatrix.report.layout import wrapped
+
+    paragraph = wrapped(explained.explanation.summary, _WIDTH)
+    code = explained.explanation.findings["workaround"]
+    if not code:
+        return paragraph
+
+    # The code comes again by itself, where no wrapping breaks it for pasting.
+    if len(code) > _WIDTH:
+        code = _one_option_a_line(code)
+    return f"{paragraph}\n\n{printable(code)}"
+
+
+def _one_option_a_line(code: str) -> str:
+    code = code.replace("({", "({\n    ")
+    code = code.replace("False, ", "False,\n    ")
+    return code.replace("})", ",\n})")
+
+
+def _closing(explained: "Explained") -> str:
+    from tfmatrix.report.layout import wrapped
+    from tfmatrix.report.phrases import counted
+
+    parts = [f"Ran {counted(explained.arms_run, 'further arm')}."]
+    if explained.why_not_stored:
+        parts.append(f"The findings were not stored: {explained.why_not_stored}.")
+    else:
+        parts.append(f"The findings are stored in {explained.chosen.path}.")
+
+    others = explained.chosen.other_failures
+    if others:
+        parts.append(f"Other failing rows of this case: {others}; pick one with --mode, --cell and --against.")
+    return wrapped(" ".join(parts), _WIDTH)

@@ -1,98 +1,183 @@
-"""The case, cell and modes that `bisect` works on, with or without a matrix file."""
+"""Plan the case, cell and modes that `bisect` works on, with or without a matrix file."""
 
 import dataclasses
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from tfmatrix.errors import Problem, nearest
-from tfmatrix.plan import support
-from tfmatrix.plan.cases import BUILT_IN, SCRIPT, Case, find_cases
-from tfmatrix.plan.cells import Cell
+from tfmatrix.plan import kinds, modes, support
+from tfmatrix.plan.axes import AXES, DEFAULT, PYTHON, TENSORFLOW
+from tfmatrix.plan.cases import BUILT_IN, Case, find_cases
+from tfmatrix.plan.cells import ID, NAME, Cell
+from tfmatrix.plan.expand import ImpossibleBaseline
 from tfmatrix.plan.matching import parse_selector
 from tfmatrix.plan.matrix import Matrix, plan
 from tfmatrix.plan.reading import explain_invalid
-from tfmatrix.plan.schema import MODES, CaseTable, Config, Grid, NamedAxes
+from tfmatrix.plan.schema import CaseTable, Config, Grid, NamedAxes
 
 
-def checked_version(text: str, flag: str) -> str:
+@dataclass(frozen=True, kw_only=True)
+class BisectPlan:
+    matrix: Matrix  # of one case and one cell, at the old release
+    old: str
+    new: str
+    holds_python: bool  # whether every release gets the cell's Python, and not its own usual one
+
+    @property
+    def case(self) -> Case:
+        return self.matrix.cases[0]
+
+    def cell_at(self, version: str) -> Cell:
+        cell = self.matrix.baseline
+        python = cell.environment.python if self.holds_python else support.default_python(version)
+        environment = dataclasses.replace(cell.environment, tensorflow=version, version=version, python=python)
+        return dataclasses.replace(cell, environment=environment)
+
+
+def planned(case: str, *, old: str, new: str, cells: Sequence[str], matrix: Matrix | None, platform: str) -> BisectPlan:
+    """Check the request, and plan it. A case of the user's matrix starts from that matrix's baseline."""
+    old = _checked_version(old, "--old")
+    new = _checked_version(new, "--new")
+
+    known = _case_in(matrix, case)
+    given = _given_axes(cells)
+    grid = _grid(old, _with_inherited_axes(given, matrix, from_baseline=known is not None))
+
+    tables = [] if known else [_case_table(case, matrix)]
+    config = _config(tables, grid, matrix)
+    folder = matrix.folder if matrix else Path.cwd()
+
+    # The cell is planned without the case, so that an error in the case is not blamed on --old.
+    single = _one_cell(config, folder, platform, old)
+    cases = [known] if known else find_cases(config, folder)
+
+    holds_python = given.get(PYTHON.name, DEFAULT) != DEFAULT
+    return BisectPlan(matrix=dataclasses.replace(single, cases=cases), old=old, new=new, holds_python=holds_python)
+
+
+def _checked_version(text: str, flag: str) -> str:
     try:
-        table = NamedAxes.model_validate({"tensorflow": text}).tensorflow
+        table = NamedAxes.model_validate({TENSORFLOW.name: text}).tensorflow
     except ValidationError:
         raise Problem(f"{flag} {text} is not a version; write its numbers, as in 2.18.1, or nightly") from None
-    return table.version  # type: ignore[union-attr]
+
+    assert table and table.version, "a string is always read as a version"
+    return table.version
 
 
-def _known_case(name: str, matrix: Matrix) -> Case | None:
-    def is_named(case: Case) -> bool:
+# ---- The case
+
+
+def _case_in(matrix: Matrix | None, name: str) -> Case | None:
+    """Find the case of the user's matrix that has this name, or this file."""
+    if matrix is None:
+        return None
+
+    for case in matrix.cases:
         file = case.files.get(case.entry)
-        return name == case.name or bool(file and os.path.isfile(name) and file.samefile(name))
+        if name == case.name or (file and os.path.isfile(name) and file.samefile(name)):
+            return case
+    return None
 
-    return next(filter(is_named, matrix.cases), None)
 
-
-def _case_table(name: str, known: Sequence[str]) -> CaseTable:
+def _case_table(name: str, matrix: Matrix | None) -> CaseTable:
+    """Write the entry that a matrix file would have for this case."""
     if name in BUILT_IN:
-        return CaseTable.model_validate({"case": name})
+        return CaseTable.model_validate({kinds.CASE.name: name})
+
     if not os.path.exists(name):
-        advice = nearest(name, [*known, *BUILT_IN, *map(str, Path(name).parent.glob("*.py"))])
-        raise Problem(f"{name} is no file and no built-in case; {advice}")
-    return CaseTable.model_validate({"case" if name.endswith(".py") else "model": os.path.abspath(name)})
+        in_matrix = [case.name for case in matrix.cases] if matrix else []
+        beside = map(str, Path(name).parent.glob("*.py"))
+        raise Problem(f"{name} is no file and no built-in case; {nearest(name, [*in_matrix, *BUILT_IN, *beside])}")
+
+    kind = kinds.CASE if name.endswith(kinds.CASE.suffixes) else kinds.MODEL
+    return CaseTable.model_validate({kind.name: os.path.abspath(name)})
 
 
-def _axes(pairs: Sequence[str], matrix: Matrix | None, inherit: bool) -> dict[str, Any]:
+# ---- The cell
+
+
+def _given_axes(pairs: Sequence[str]) -> dict[str, Any]:
+    """Read --cell. It may also give a cell's name or id."""
     given = {}
     for axis, values in parse_selector(pairs).items():
-        if axis == "tensorflow":
+        if axis == TENSORFLOW.name:
             raise Problem("--cell tensorflow=… does not go with bisect; --old and --new give the versions")
-        if values[1:]:
+        if len(values) > 1:
             raise Problem(f"--cell gives {axis} twice; bisect works in one cell, so give it once")
         given[axis] = values[0]
-    picks = [f"{axis}={given.pop(axis)}" for axis in ("name", "id") if axis in given]
-    if picks and not matrix:
+    return given
+
+
+def _with_inherited_axes(given: dict[str, Any], matrix: Matrix | None, *, from_baseline: bool) -> dict[str, Any]:
+    """Add the axes of the cell that was picked by its name or id, or else those of the baseline if that is asked."""
+    own = dict(given)
+    picks = []
+    for key in (NAME, ID):
+        if key in own:
+            picks.append(f"{key}={own.pop(key)}")
+
+    if picks and matrix is None:
         raise Problem(f"--cell {picks[0]} needs a matrix file; name it with --matrix")
-    if not matrix or not (picks or inherit):
-        return given
+    if matrix is None or not (picks or from_baseline):
+        return own
+
     parent = matrix.pick_cells(picks)[0] if picks else matrix.baseline
-    dropped = {"tensorflow", "keras", "python", *(("host", "platform") if given.keys() & {"host", "platform"} else ())}
-    return {axis: value for axis, value in parent.axes.items() if axis not in dropped} | given
+    inherited = dict(parent.axes)
+    for axis in AXES.values():
+        if axis is TENSORFLOW or axis.name in own:
+            for name in (axis.name, *axis.brings):
+                inherited.pop(name, None)
+    return inherited | own
 
 
-def planned(name: str, old: str, pairs: Sequence[str], matrix: Matrix | None, platform: str) -> Matrix:
-    """A matrix of one case and one cell, at the old release. A case of the user's matrix starts from its baseline."""
-    known = _known_case(name, matrix) if matrix else None
+def _grid(old: str, axes: dict[str, Any]) -> Grid:
     try:
-        grid = Grid.model_validate({**_axes(pairs, matrix, bool(known)), "tensorflow": old})
+        return Grid.model_validate({**axes, TENSORFLOW.name: old})
     except ValidationError as error:
         raise Problem(f"--cell {explain_invalid(error)}") from None
-    cases = [] if known else [_case_table(name, [case.name for case in matrix.cases] if matrix else [])]
-    own = {"cases": cases, "matrix": grid, "baseline": None, "cell": [], "accept": []}
-    config = matrix.config.model_copy(update=own) if matrix else Config.model_validate(own)
-    folder = matrix.folder if matrix else Path.cwd()
+
+
+def _config(cases: list[CaseTable], grid: Grid, matrix: Matrix | None) -> Config:
+    """Make a config of one cell. The user's matrix, if there is one, gives its `files`, hosts and limits."""
+    keys: dict[str, Any] = {"cases": cases, "matrix": grid, "baseline": None, "cell": [], "accept": []}
+    if matrix is None:
+        return Config.model_validate(keys)
+    return matrix.config.model_copy(update=keys)
+
+
+def _one_cell(config: Config, folder: Path, platform: str, old: str) -> Matrix:
     try:
-        single = plan(config.model_copy(update={"cases": []}), folder, platform)
-    except Problem as problem:  # its advice is about matrix files
-        reason = str(problem).removeprefix("the baseline cannot exist: ").partition("; set `baseline`")[0]
-        raise Problem(f"--old {old} cannot run in this cell: {reason}") from None
-    return dataclasses.replace(single, cases=[known] if known else find_cases(config, folder))
+        return plan(config.model_copy(update={"cases": []}), folder, platform)
+    except ImpossibleBaseline as problem:  # its own advice is about matrix files
+        reason = problem.reason
+    except Problem as problem:
+        reason = str(problem)
+    raise Problem(f"--old {old} cannot run in this cell: {reason}")
 
 
-def at_release(cell: Cell, version: str, pins_python: bool) -> Cell:
-    python = cell.environment.python if pins_python else support.default_python(version)
-    environment = dataclasses.replace(cell.environment, tensorflow=version, version=version, python=python)
-    return dataclasses.replace(cell, environment=environment)
+# ---- The modes
 
 
-def modes_of(case: Case, mode: str | None) -> tuple[str, ...]:
-    """The case's first mode, which the others are held against, and then those to follow."""
-    if mode is None:
-        return tuple(each for each in case.modes if not case.why_no_mode(each))
-    known = (SCRIPT,) if case.kind == SCRIPT else MODES
-    if mode not in known:
-        raise Problem(f"--mode {mode} is unknown; {nearest(mode, known)}")
-    if reason := case.why_no_mode(mode):
-        raise Problem(f"--mode {mode} does not go with {case.name}: {reason}")
-    return tuple(dict.fromkeys((case.modes[0], mode)))
+def modes_of(case: Case, asked: str | None) -> tuple[str, ...]:
+    """List the case's first mode, which the others are compared with, and then those to follow."""
+    if asked is None:
+        return tuple(mode for mode in case.modes if not case.why_no_mode(mode))
+
+    kind = kinds.KINDS[case.kind]
+    known = [kind.own_mode] if kind.runs_as_written else list(modes.MODES)
+    if asked not in known:
+        raise Problem(f"--mode {asked} is unknown; {nearest(asked, known)}")
+
+    reason = case.why_no_mode(asked)
+    if reason:
+        raise Problem(f"--mode {asked} does not go with {case.name}: {reason}")
+
+    if asked == case.modes[0]:
+        return (asked,)
+    return case.modes[0], asked

@@ -1,82 +1,63 @@
-"""Run one case from one fixture, in any cell and mode, and judge the result."""
+"""What an experiment of `explain` is given, and what it gives back."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
-from tfmatrix.errors import Unsupported
-from tfmatrix.execution.arms import arm_job
-from tfmatrix.execution.executor import Executor
-from tfmatrix.execution.threads import in_parallel
-from tfmatrix.judge import pairs
-from tfmatrix.plan import support
-from tfmatrix.plan.cells import Cell
-from tfmatrix.store.documents import CaseRecord
-from tfmatrix.store.results import LoadedArm, load_evidence
-from tfmatrix.worker.shared.messages import Task
-
-
-@dataclass(frozen=True)
-class Setup:
-    """How one arm is run."""
-
-    cell: Cell
-    mode: str
-    passes_off: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Sides:
-    """The two arms of a row. They are one and the same for `repeat` and `same`."""
-
-    ours: Setup
-    theirs: Setup
-    against: str
-
-    def each(self, change: Callable[[Setup], Setup]) -> "Sides":
-        return dataclasses.replace(self, ours=change(self.ours), theirs=change(self.theirs))
+from tfmatrix.diagnose.context import ExperimentContext, Sides
+from tfmatrix.diagnose.symptom import Symptom
+from tfmatrix.judge.pairs import THEIRS
+from tfmatrix.judge.rows import Row
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What one experiment showed: sentences for a person, and the same as data."""
+    """What an experiment showed: sentences for a person, and the same as data for the JSON."""
 
     text: str = ""
-    data: dict[str, Any] = dataclasses.field(default_factory=dict)
-    explains: bool = False
+    data: dict[str, Any] = field(default_factory=dict)
+    explains: bool = False  # whether it found a cause
+
+
+def combined(answers: Iterable[Answer]) -> Answer:
+    """Join answers in their order. Where two have the same key the later wins, since its switch is the narrower."""
+    texts = []
+    data: dict[str, Any] = {}
+    explains = False
+    for answer in answers:
+        if answer.text:
+            texts.append(answer.text)
+        data.update(answer.data)
+        explains = explains or answer.explains
+    return Answer(" ".join(texts), data, explains)
 
 
 @dataclass(frozen=True)
-class ExperimentContext:
-    executor: Executor
-    case: CaseRecord
-    fixture: str | None  # a script has none
+class Question:
+    """A row whose cause is wanted, and all that an experiment needs to look for it."""
 
-    def run(self, setup: Setup, task: Task | None = None) -> LoadedArm:
-        """Raises NotRun or Unsupported where the cell cannot work."""
-        executor, cell = self.executor, setup.cell
-        if reason := support.why_no_cell(cell) or support.why_no_mode(cell, setup.mode):
-            raise Unsupported(reason)
-        job = dataclasses.replace(
-            arm_job(executor, cell, self.case, setup.mode, self.fixture), passes_off=setup.passes_off
-        )
-        if task:
-            job = dataclasses.replace(job, task=task)
-        return load_evidence(
-            executor.cache, executor.evidence(job), executor.fixture(self.fixture) if self.fixture else None
-        )
+    context: ExperimentContext
+    row: Row  # as the results have it
+    sides: Sides
+    side_names: tuple[str, str]  # as a report calls them
+    symptom: Symptom  # as it shows on this machine
+    so_far: Answer = field(default_factory=Answer)  # what the earlier experiments of the same series showed
 
-    def run_all(self, setups: Sequence[Setup], task: Task | None = None) -> list[LoadedArm]:
-        distinct = list(dict.fromkeys(setups))
-        done = in_parallel(lambda setup: self.run(setup, task), distinct, len(distinct))
-        return [done[distinct.index(setup)] for setup in setups]
+    @property
+    def blames_theirs(self) -> bool:
+        """Whether the side that the row is compared with is known to be the only wrong one."""
+        wrong = self.symptom.outcome.culprits or self.row.wrong
+        return wrong == (THEIRS,)
 
-    def judge(self, sides: Sides) -> pairs.Outcome:
-        ours, theirs = self.run_all([sides.ours, sides.theirs])
-        if sides.against == "repeat":
-            return pairs.judge_repeat(ours)
-        if sides.against == "same":
-            return pairs.judge_same(ours, self.case.limit)
-        rule = pairs.judge_reference if sides.against == "reference" else pairs.judge_pair
-        return rule(ours, theirs, self.case.limit)
+    @property
+    def has_comparable_steps(self) -> bool:
+        """Whether both sides run the step from a fixture, to its end, and the same way each time."""
+        if not self.context.fixture or self.sides.against not in ("mode", "baseline"):
+            return False
+        return not self.symptom.has_stopped and self.symptom.verdict != "unstable"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    applies: Callable[[Question], bool]
+    run: Callable[[Question], Answer]

@@ -1,124 +1,139 @@
-"""The experiments for one row, in order, and the paragraph that they add up to."""
+"""List the experiments for one row, run those that apply, and write the paragraph that they add up to.
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+A new experiment needs a module here and a record in `EXPERIMENTS`. If it asks more of a worker than an arm, it also
+needs a task in `worker/shared/messages.py` and its module in `worker/tasks`.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
 from typing import Any
 
-from tfmatrix.diagnose import float64, layers, passes, pinning, rewrites, settings
-from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup, Sides
-from tfmatrix.diagnose.symptom import STOPPED, Symptom, failing
+from tfmatrix.diagnose import between_cells, float64, inside, passes, rewrites, within_cell
+from tfmatrix.diagnose.context import ExperimentContext, Sides
+from tfmatrix.diagnose.experiments import Answer, Experiment, Question, combined
+from tfmatrix.diagnose.symptom import Symptom, failing
 from tfmatrix.errors import Problem
 from tfmatrix.execution.threads import in_parallel
 from tfmatrix.judge.comparison import describe
-from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import FAILING
 from tfmatrix.report import sentences
 from tfmatrix.report.model import Report
+from tfmatrix.report.phrases import listed
 from tfmatrix.store.documents import Explanation
-from tfmatrix.store.results import LoadedArm
-from tfmatrix.worker.shared.messages import Watch
+
+# Each inner list is a series. Its experiments run in turn, so that each can use what the earlier ones showed.
+# The series run side by side, since each mostly waits for one arm at a time. The paragraph has the order of this list.
+EXPERIMENTS: list[list[Experiment]] = [
+    [
+        Experiment(applies=between_cells.applies, run=between_cells.find),
+        Experiment(applies=passes.applies, run=passes.find),
+        Experiment(applies=rewrites.applies, run=rewrites.find),
+        Experiment(applies=within_cell.applies, run=within_cell.find),
+    ],
+    [Experiment(applies=inside.applies, run=inside.find)],
+    [Experiment(applies=float64.applies, run=float64.find)],
+]
 
 
-def _switches(context: ExperimentContext, sides: Sides, symptom: Symptom, row: Row) -> Iterator[Answer]:
-    blames_theirs = (symptom.outcome.culprits or row.wrong) == (1,)
-    both_stopped = symptom.verdict in STOPPED and len(symptom.outcome.culprits) == 2
-    compares_cells = sides.against == "baseline" and symptom.verdict != "unstable" and not both_stopped
-    if compares_cells:
-        yield settings.between_cells(context, sides, symptom, blames_theirs)
-    yield (found := passes.find(context, sides, symptom))
-    if names := found.data.get("passes"):
-        suspects = (sides.theirs, sides.ours) if blames_theirs else (sides.ours, sides.theirs)
-        yield rewrites.find(context, next(s for s in suspects if s.mode in passes.WITH_GRAPPLER), names)
-    if symptom.verdict in FAILING and not found.explains and not compares_cells:
-        yield settings.within_cell(context, sides, symptom, row.cell.in_effect)
+def explain(context: ExperimentContext, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
+    """Find the cause of a row. `notes` say how this machine differs from the one that made the results."""
+    symptom = _symptom_here(context, sides, row)
+    question = Question(context=context, row=row, sides=sides, side_names=report.sides(row), symptom=symptom)
+
+    opening = _opening(question, report)
+    cause = _cause(question)
+
+    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None}
+    findings.update(opening.data)
+    findings.update(cause.data)
+    findings.update(explained=cause.explains, notes=notes)
+
+    parts = [opening.text, _hidden_faults(findings["faults"], symptom), cause.text]
+    parts += [_advice(findings["workaround"], symptom), *notes]
+    summary = " ".join(filter(None, parts))
+    return Explanation(
+        case=row.case, cell=row.cell.id, mode=row.mode, against=row.against, summary=summary, findings=findings
+    )
 
 
-def _watch(context: ExperimentContext, sides: Sides, sparing: bool) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
-    def watch(setup: Setup) -> LoadedArm:
-        return context.run(setup, Watch(sparing=sparing and setup.mode != "eager"))  # eager mode fuses nothing
+def _symptom_here(context: ExperimentContext, sides: Sides, row: Row) -> Symptom:
+    """Judge the row again, on this machine."""
+    outcome = context.judge(sides)
+    if outcome.verdict in ("incomparable", "unsupported"):
+        raise Problem(f"the row is {outcome.verdict} when it is run again here: {outcome.reason}")
 
-    with context.executor.progress.doing("looking inside the step" + (", at fewer layers" if sparing else "")):
-        a, b = in_parallel(watch, [sides.ours, sides.theirs], 2)
-    return judge_pair(a, b), a.evidence.extra, b.evidence.extra
-
-
-def _inside(context: ExperimentContext, sides: Sides, symptom: Symptom, has_layers: bool) -> Iterator[Answer]:
-    for sparing in (False, True):
-        watched, ours, theirs = _watch(context, sides, sparing)
-        if not watched.findings:
-            yield Answer(sentences.sentence(f"The step could not be looked into: {watched.reason}"))
-            return
-        if survives := layers.still_there(symptom, watched):
-            break
-    differences = layers.profile(ours["layers"], theirs["layers"])
-    yield Answer(data={"survives_looking": survives and not sparing})
-    if not survives or (sparing and not differences):
-        yield Answer("Looking inside the step ends the difference, as when it stops a fusion, so no layer is named.")
-    elif differences:
-        yield layers.describe(differences, sparing)
-    elif has_layers:
-        yield Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
-    if symptom.verdict == "amplified":  # even if looking ended the noise, a fault behind it would show
-        yield pinning.find(context, sides, symptom, ours["decisions"], theirs["decisions"], survives)
+    if not row.comparison.accepted_by:
+        return Symptom.of(outcome)
+    not_accepted = {finding.name for finding in row.comparison.failing}
+    return Symptom.of(outcome, accepted=failing(outcome) - not_accepted)
 
 
-def _opening(context: ExperimentContext, sides: Sides, symptom: Symptom, row: Row, report: Report) -> Answer:
-    a, b = context.run_all([sides.ours, sides.theirs])
-    comparison, labels = describe(symptom.outcome, a, b, row.against, row.comparison.accepted_by), report.results.labels
-    baseline = f" [{labels[row.other[0]]}]" if row.against == "baseline" else ""
-    text = f"{report.title(row)}{baseline}, in [{report.label(row.cell)}]: {row.verdict}"
-    text += "." if symptom.verdict == row.verdict else f" in the results, but {symptom.verdict} when run again here."
+def _opening(question: Question, report: Report) -> Answer:
+    """Say which row this is, and what shows in it."""
+    row = question.row
+    symptom = question.symptom
+
+    text = report.title(row)
+    if row.against == "baseline":
+        baseline_id, _ = row.other
+        text += f" [{report.results.labels[baseline_id]}]"
+    text += f", in [{report.label(row.cell)}]: {row.verdict}"
+
+    if symptom.verdict == row.verdict:
+        text += "."
+        wrong = row.wrong
+    else:
+        text += f" in the results, but {symptom.verdict} when run again here."
+        wrong = ()
+
+    ours, theirs = question.context.run_all(question.sides.both)
+    comparison = describe(symptom.outcome, ours, theirs, row.against, row.comparison.accepted_by)
     if symptom.verdict in FAILING:
-        text += " " + sentences.detail(
-            comparison, report.sides(row), row.wrong if symptom.verdict == row.verdict else ()
-        )
+        text += f" {sentences.detail(comparison, question.side_names, wrong)}"
     elif symptom.verdict != "identical":
         text += f" {sentences.figures(comparison.measures)}"
+
     faults = sorted(symptom.names) if symptom.verdict == "diverges" else []
     return Answer(text, {"verdict": row.verdict, "verdict_here": symptom.verdict, "faults": faults})
 
 
-def _answers(context: ExperimentContext, sides: Sides, row: Row, report: Report) -> Iterator[Answer]:
-    outcome = context.judge(sides)
-    if outcome.verdict in ("incomparable", "unsupported"):
-        raise Problem(f"the row is {outcome.verdict} when it is run again here: {outcome.reason}")
-    accepted = failing(outcome) - {finding.name for finding in row.comparison.failing}
-    symptom = Symptom.of(outcome, accepted if row.comparison.accepted_by else ())
-    yield _opening(context, sides, symptom, row, report)
-    if row.verdict in FAILING and symptom.verdict not in FAILING:
-        yield Answer("The failure does not show on this machine, so no experiment here can explain it.")
-        return
+def _cause(question: Question) -> Answer:
+    symptom = question.symptom
+    if question.row.verdict in FAILING and symptom.verdict not in FAILING:
+        return Answer("The failure does not show on this machine, so no experiment here can explain it.")
     if symptom.verdict == "identical":
-        yield Answer("There is no difference to explain.")
-        return
-    experiments: list[Callable[[], Iterable[Answer]]] = [lambda: _switches(context, sides, symptom, row)]
-    if context.fixture and sides.against in ("mode", "baseline") and symptom.verdict not in (*STOPPED, "unstable"):
-        has_layers = context.executor.fixture(context.fixture).keras
-        if has_layers or symptom.verdict == "amplified":
-            experiments.append(lambda: _inside(context, sides, symptom, has_layers))
-        if symptom.verdict != "round-off":
-            experiments.append(lambda: [float64.find(context, sides, symptom, report.sides(row))])
-    # Side by side, since each mostly waits for one arm at a time.
-    found = list(itertools.chain(*in_parallel(lambda experiment: list(experiment()), experiments, len(experiments))))
-    yield from found
-    if not any(answer.explains for answer in found):
-        yield Answer(f"No switch that was tried explains this {symptom.noun}, so its cause is not known.")
+        return Answer("There is no difference to explain.")
+
+    found = combined(in_parallel(functools.partial(run_series, question), EXPERIMENTS, len(EXPERIMENTS)))
+    if found.explains:
+        return found
+    admission = Answer(f"No switch that was tried explains this {symptom.noun}, so its cause is not known.")
+    return combined([found, admission])
 
 
-def explain(context: ExperimentContext, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
-    answers = list(_answers(context, sides, row, report))
-    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None}
-    for answer in answers:  # a later switch is the narrower one
-        findings |= answer.data
-    findings |= {"explained": any(answer.explains for answer in answers), "notes": notes}
-    parts = [answer.text for answer in answers]
-    if findings["faults"] and findings["verdict_here"] != "diverges":  # the table missed it, so it must not be buried
-        parts.insert(1, f"There is a fault in {sentences.listed(findings['faults'])}.")
-    if workaround := findings["workaround"]:
-        goal = "work around it" if findings["verdict_here"] in FAILING else "bring the two sides together"
-        parts.append(f"To {goal}: {', '.join(f'`{line}`' for line in workaround.splitlines())}.")
-    summary = " ".join(filter(None, [*parts, *notes]))
-    return Explanation(
-        case=row.case, cell=row.cell.id, mode=row.mode, against=row.against, summary=summary, findings=findings
-    )
+def run_series(question: Question, series: Sequence[Experiment]) -> Answer:
+    """Run those of the experiments that apply, in turn, and join their answers."""
+    for experiment in series:
+        if experiment.applies(question):
+            answer = experiment.run(question)
+            question = dataclasses.replace(question, so_far=combined([question.so_far, answer]))
+    return question.so_far
+
+
+def _hidden_faults(faults: Sequence[str], symptom: Symptom) -> str:
+    """Name the faults that the table missed. They come right after the opening, so that they are not buried."""
+    if not faults or symptom.verdict == "diverges":
+        return ""
+    return f"There is a fault in {listed(faults)}."
+
+
+def _advice(workaround: str | None, symptom: Symptom) -> str:
+    if not workaround:
+        return ""
+
+    code = ", ".join(f"`{line}`" for line in workaround.splitlines())
+    if symptom.verdict in FAILING:
+        return f"To work around it: {code}."
+    return f"To bring the two sides together: {code}."

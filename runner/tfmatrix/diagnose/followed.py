@@ -1,9 +1,11 @@
-"""What `bisect` follows from release to release: the verdict between two modes, or else one mode's values."""
+"""Choose what `bisect` follows from release to release: the verdict between two modes, or else one mode's values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tfmatrix.diagnose.symptom import STOPPED, failing, size
+from tfmatrix.diagnose.tried import Arms, Tried, Unclear
 from tfmatrix.errors import Problem
 from tfmatrix.judge.comparison import describe
 from tfmatrix.judge.pairs import Outcome, judge_pair, judge_repeat
@@ -11,70 +13,89 @@ from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.report import sentences
 from tfmatrix.store.results import LoadedArm
 
-Arms = Mapping[str, LoadedArm]  # one release's, by mode
+
+def _detail(outcome: Outcome, ours: LoadedArm, theirs: LoadedArm, names: tuple[str, str]) -> str:
+    return sentences.detail(describe(outcome, ours, theirs, "mode"), names)
 
 
-class Unclear(Exception):
-    """A release shows neither the old behaviour nor a new one, so it is skipped."""
+@dataclass(frozen=True, kw_only=True)
+class FollowedVerdict:
+    """The verdict of one mode against the first, within each release."""
 
+    json_name: ClassVar[str] = "verdict"
 
-def _state(outcome: Outcome) -> tuple[str, tuple[int, ...]]:
-    """Round-off comes and goes between releases, and is no change."""
-    return "agree" if outcome.verdict in AGREEING else outcome.verdict, outcome.culprits
-
-
-def _detail(outcome: Outcome, a: LoadedArm, b: LoadedArm, names: tuple[str, str]) -> str:
-    return sentences.detail(describe(outcome, a, b, "mode"), names)
-
-
-@dataclass(frozen=True)
-class Verdict:
     mode: str
-    other: str  # the same as `mode` where the case has only one
-    old: Arms
+    first_mode: str  # the same as `mode` where the case has only one
+    old: Arms  # at the two ends
     new: Arms
     limit: float | None
 
     @property
     def modes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((self.other, self.mode)))
+        """The modes that each release must run."""
+        if self.mode == self.first_mode:
+            return (self.mode,)
+        return self.first_mode, self.mode
 
     def __str__(self) -> str:
-        return f"the verdict of {self.mode}" + (f" against {self.other}" if self.modes[1:] else "")
+        if self.mode == self.first_mode:
+            return f"the verdict of {self.mode}"
+        return f"the verdict of {self.mode} against {self.first_mode}"
 
     def _judge(self, arms: Arms) -> Outcome:
-        if self.mode == self.other:
+        if self.mode == self.first_mode:
             return judge_repeat(arms[self.mode])
-        return judge_pair(arms[self.mode], arms[self.other], self.limit)
+        return judge_pair(arms[self.mode], arms[self.first_mode], self.limit)
 
     def alike(self, a: Arms, b: Arms) -> bool:
-        return _state(self._judge(a)) == _state(self._judge(b))
+        """Say whether two releases have the same verdict. Round-off comes and goes between them, and is no change."""
+        one = self._judge(a)
+        other = self._judge(b)
+        if one.culprits != other.culprits:
+            return False
+        return one.verdict == other.verdict or (one.verdict in AGREEING and other.verdict in AGREEING)
 
     def is_old(self, arms: Arms) -> bool:
-        outcome = self._judge(arms)
-        if not outcome.findings and not (self.alike(arms, self.old) or self.alike(arms, self.new)):
-            raise Unclear(f"it has a failure that neither end has ({outcome.verdict}: {outcome.reason})")
-        return self.alike(arms, self.old)
+        """Say whether a release behaves like the old end. Raises Unclear if that cannot be told."""
+        if self.alike(arms, self.old):
+            return True
 
-    def change(self, old: Arms, new: Arms, names: tuple[str, str]) -> str:
-        outcomes = self._judge(old), self._judge(new)
-        text = f"It is {outcomes[0].verdict} in {names[0]} and {outcomes[1].verdict} in {names[1]}"
-        text += ": a fix." if outcomes[1].verdict in AGREEING else "."
-        for arms, outcome, name in zip((old, new), outcomes, names, strict=True):
-            if outcome.verdict not in AGREEING:
-                text += f" [{name}] {_detail(outcome, arms[self.mode], arms[self.other], (self.mode, self.other))}"
+        outcome = self._judge(arms)
+        if not outcome.findings and not self.alike(arms, self.new):
+            raise Unclear(f"it has a failure that neither end has ({outcome.verdict}: {outcome.reason})")
+        return False
+
+    def change(self, old: Tried, new: Tried) -> str:
+        """Say what changed between two releases."""
+        before = self._judge(old.arms)
+        after = self._judge(new.arms)
+
+        text = f"It is {before.verdict} in {old.version} and {after.verdict} in {new.version}"
+        text += ": a fix." if after.verdict in AGREEING else "."
+
+        for release, outcome in ((old, before), (new, after)):
+            if outcome.verdict in AGREEING:
+                continue
+            names = (self.mode, self.first_mode)
+            detail = _detail(outcome, release.arms[self.mode], release.arms[self.first_mode], names)
+            text += f" [{release.version}] {detail}"
         return text
 
 
-@dataclass(frozen=True)
-class Values:
+@dataclass(frozen=True, kw_only=True)
+class FollowedValues:
+    """The values in one mode, from one release to another."""
+
+    json_name: ClassVar[str] = "values"
+
     mode: str
-    old: Arms
+    old: Arms  # at the two ends
     new: Arms
     limit: float | None
 
     @property
     def modes(self) -> tuple[str, ...]:
+        """The modes that each release must run."""
         return (self.mode,)
 
     def __str__(self) -> str:
@@ -83,39 +104,62 @@ class Values:
     def _judge(self, a: Arms, b: Arms) -> Outcome:
         return judge_pair(a[self.mode], b[self.mode], self.limit)
 
+    def _telling_tensors(self) -> set[str]:
+        return failing(self._judge(self.old, self.new))
+
     def alike(self, a: Arms, b: Arms) -> bool:
-        """Only in the tensors that tell the two ends apart."""
+        """Say whether two releases agree in the tensors that tell the two ends apart."""
         outcome = self._judge(a, b)
-        return bool(outcome.findings) and not failing(outcome) & failing(self._judge(self.old, self.new))
+        if not outcome.findings:
+            return False
+        return failing(outcome).isdisjoint(self._telling_tensors())
 
     def is_old(self, arms: Arms) -> bool:
-        to_old, to_new = self._judge(arms, self.old), self._judge(arms, self.new)
+        """Say whether a release behaves like the old end. Raises Unclear if that cannot be told."""
+        to_old = self._judge(arms, self.old)
         if to_old.verdict not in (*AGREEING, "diverges"):
             raise Unclear(f"its values cannot be judged ({to_old.verdict}: {to_old.reason or 'two runs differ'})")
-        if self.alike(arms, self.old) and self.alike(arms, self.new):  # a change near the rule's threshold
-            names = failing(self._judge(self.old, self.new))
-            return size(to_old, names) <= size(to_new, names)
-        return self.alike(arms, self.old)
 
-    def change(self, old: Arms, new: Arms, names: tuple[str, str]) -> str:
-        detail = _detail(self._judge(new, old), new[self.mode], old[self.mode], (names[1], names[0]))
-        return f"[{names[1]} against {names[0]}] {detail}"
+        if not self.alike(arms, self.old):
+            return False
+        if not self.alike(arms, self.new):
+            return True
+
+        # The change is near the rule's threshold, so the nearer end decides.
+        names = self._telling_tensors()
+        return size(to_old, names) <= size(self._judge(arms, self.new), names)
+
+    def change(self, old: Tried, new: Tried) -> str:
+        """Say what changed between two releases."""
+        outcome = self._judge(new.arms, old.arms)
+        detail = _detail(outcome, new.arms[self.mode], old.arms[self.mode], (new.version, old.version))
+        return f"[{new.version} against {old.version}] {detail}"
 
 
-def to_follow(
-    modes: Sequence[str], old: Arms, new: Arms, limit: float | None, asked: str | None
-) -> Verdict | Values | None:
-    """None if the two ends behave alike. The first mode is the one that the others are held against."""
-    for mode in modes[1:] or modes:
-        verdict = Verdict(mode, modes[0], old, new, limit)
+Followed = FollowedVerdict | FollowedValues
+
+
+def to_follow(modes: Sequence[str], old: Arms, new: Arms, limit: float | None, asked: str | None) -> Followed | None:
+    """Choose what to follow, or None if the two ends behave alike. The other modes are compared with the first."""
+    first_mode, *later_modes = modes
+    for mode in later_modes or [first_mode]:
+        verdict = FollowedVerdict(mode=mode, first_mode=first_mode, old=old, new=new, limit=limit)
         if not verdict.alike(old, new):
             return verdict
-    between = {mode: judge_pair(new[mode], old[mode], limit) for mode in ([asked] if asked else modes)}
-    for mode, outcome in between.items():
+
+    wanted_modes = [asked] if asked else modes
+    outcomes = []
+    for mode in wanted_modes:
+        outcome = judge_pair(new[mode], old[mode], limit)
         if outcome.verdict == "diverges":
-            return Values(mode, old, new, limit)
-    if not any(outcome.verdict in AGREEING for outcome in between.values()):
-        outcome = between[asked or modes[0]]
-        what = "fails alike at both ends" if outcome.verdict in STOPPED else f"is {outcome.verdict}"
-        raise Problem(f"the case {what}, so there is nothing to follow: {outcome.reason or 'two runs of it differ'}")
-    return None
+            return FollowedValues(mode=mode, old=old, new=new, limit=limit)
+        outcomes.append(outcome)
+
+    if any(outcome.verdict in AGREEING for outcome in outcomes):
+        return None
+    raise _nothing_to_follow(outcomes[0])
+
+
+def _nothing_to_follow(outcome: Outcome) -> Problem:
+    what = "fails alike at both ends" if outcome.verdict in STOPPED else f"is {outcome.verdict}"
+    return Problem(f"the case {what}, so there is nothing to follow: {outcome.reason or 'two runs of it differ'}")

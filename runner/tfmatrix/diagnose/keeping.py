@@ -10,24 +10,31 @@ from tfmatrix.store.publish import MARKER, TABLE
 from tfmatrix.store.results import MANIFEST, Results, open_results
 
 
-def _row(found: Explanation) -> tuple[str, ...]:
-    return found.case, found.cell, found.mode, found.against
-
-
 def keep(explanation: Explanation, folder: Path, arms: list[Arm]) -> str:
-    """Returns why it was not stored, if it was not. `arms` are the case's, as they were when it was explained."""
+    """Store it, or else return the reason why not. `arms` are the case's, as they were when it was explained."""
     if not folder.is_dir():
         return f"{folder} is a zip; unpack it to keep them"
+
     try:
-        # Read again under the lock: another `explain`, or a run, may have written since.
+        # The results are read again under the lock, since another `explain`, or a run, may have written meanwhile.
         with disk.locked(folder / MARKER), open_results(folder) as results:
-            if [arm for arm in results.manifest.arms if arm.case == explanation.case] != arms:
+            present_arms = [arm for arm in results.manifest.arms if arm.case == explanation.case]
+            if present_arms != arms:
                 return f"another run has replaced {folder}"
-            others = [old for old in results.manifest.explanations if _row(old) != _row(explanation)]
-            manifest = results.manifest.model_copy(update={"explanations": [*others, explanation]})
-            table = markdown.render(Report(Results(manifest, results.store)))
-            disk.write(folder / MANIFEST, manifest.encode())
-            disk.write(folder / TABLE, table)
+            _write(explanation, results, folder)
     except OSError as error:
         return f"{folder} cannot be written: {error.strerror}"
     return ""
+
+
+def _write(explanation: Explanation, results: Results, folder: Path) -> None:
+    others = [old for old in results.manifest.explanations if _row_of(old) != _row_of(explanation)]
+    manifest = results.manifest.model_copy(update={"explanations": [*others, explanation]})
+    table = markdown.render(Report(Results(manifest, results.store)))
+
+    disk.write(folder / MANIFEST, manifest.encode())
+    disk.write(folder / TABLE, table)
+
+
+def _row_of(explanation: Explanation) -> tuple[str, ...]:
+    return explanation.case, explanation.cell, explanation.mode, explanation.against

@@ -1,15 +1,17 @@
-"""Which switch? The Grappler passes that, turned off, end a row's symptom."""
+"""Find the Grappler passes that, turned off, end a row's symptom."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from tfmatrix.diagnose import search
-from tfmatrix.diagnose.experiments import Answer, ExperimentContext, Setup, Sides
-from tfmatrix.diagnose.symptom import Symptom, failing, number, size
+from tfmatrix.diagnose.context import Setup
+from tfmatrix.diagnose.experiments import Answer, Question
+from tfmatrix.diagnose.symptom import Symptom, failing, finite_or_none, size
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.verdicts import AGREEING
-from tfmatrix.report.sentences import listed, ratio
+from tfmatrix.report.phrases import listed, ratio
 
 # Those that are on by default and have a switch, the likeliest first.
 PASSES = (
@@ -23,53 +25,91 @@ PASSES = (
     "function_optimization",
     "implementation_selector",
 )
-WITH_GRAPPLER = ("graph", "session")
+
+
+def applies(question: Question) -> bool:
+    if question.symptom.verdict == "unstable":  # among so many tries, such an arm would repeat itself once by luck
+        return False
+    return question.sides.ours.has_passes or question.sides.theirs.has_passes
+
+
+def find(question: Question) -> Answer:
+    symptom = question.symptom
+
+    control = question.context.judge(question.sides.each(_without_grappler))
+    difference = finite_or_none(size(control, symptom.names))
+    data: dict[str, Any] = {"no_grappler": {"verdict": control.verdict, "difference": difference}}
+    if not symptom.eased_by(control):
+        return Answer(f"Turning Grappler off does not end the {symptom.noun} ({symptom.left_in(control)}).", data)
+
+    outcome_without = functools.cache(functools.partial(_judge_without, question))
+
+    def ends(passes: tuple[str, ...]) -> bool:
+        return symptom.ended_by(outcome_without(passes), control)
+
+    found = search.smallest(PASSES, ends)
+    if found:
+        text = f"Turning off {_in_words(found)} {_effect(symptom, outcome_without(found), control)}."
+    else:
+        text = f"Turning Grappler off {_effect(symptom, control, control)}, but no set of its passes' switches does."
+
+    data.update(passes=list(found), workaround=workaround(found))
+    return Answer(text, data, explains=True)
 
 
 def without(passes: Sequence[str], setup: Setup) -> Setup:
-    return dataclasses.replace(setup, passes_off=tuple(passes)) if setup.mode in WITH_GRAPPLER else setup
+    """Turn these passes off in an arm, if its mode has passes."""
+    if not setup.has_passes:
+        return setup
+    return dataclasses.replace(setup, passes_off=tuple(passes))
 
 
 def _without_grappler(setup: Setup) -> Setup:
-    return dataclasses.replace(setup, mode="graph-no-grappler") if setup.mode == "graph" else without(PASSES, setup)
+    mode = setup.known_mode
+    if mode and mode.without_grappler:
+        return dataclasses.replace(setup, mode=mode.without_grappler.name)
+    return without(PASSES, setup)
+
+
+def _judge_without(question: Question, passes: tuple[str, ...]) -> Outcome:
+    what = passes[0] if len(passes) == 1 else f"{len(passes)} passes"
+    with question.context.executor.progress.doing(f"trying without {what}"):
+        return question.context.judge(question.sides.each(functools.partial(without, passes)))
 
 
 def workaround(passes: Sequence[str]) -> str:
-    options = ", ".join(f'"{name}": False' for name in passes) or '"disable_meta_optimizer": True'
+    """Write the line that turns these passes off in a user's program, or all of Grappler if there are none."""
+    if passes:
+        options = ", ".join(f'"{name}": False' for name in passes)
+    else:
+        options = '"disable_meta_optimizer": True'
     return f"tf.config.optimizer.set_experimental_options({{{options}}})"
 
 
+def _in_words(passes: Sequence[str]) -> str:
+    text = f"Grappler's {' and '.join(passes)}"
+    if len(passes) > 1:
+        text += " together"
+    return text
+
+
 def _effect(symptom: Symptom, outcome: Outcome, control: Outcome) -> str:
+    """Say what a switch did to the symptom, as the rest of a sentence that begins with the switch."""
     if symptom.verdict in AGREEING:
-        names = symptom.names - failing(control)
-        before, after, least = (ratio(size(each, names)) for each in (symptom.outcome, outcome, control))
-        rest = f", though {listed(sorted(failing(control)))} then diverges" if failing(control) else ""
-        return f"brings the difference from {before} down to {after} (with no Grappler at all: {least}{rest})"
-    if left := symptom.names & failing(outcome):
+        return _effect_on_noise(symptom, outcome, control)
+
+    left = symptom.names & failing(outcome)
+    if left:
         return f"ends the {symptom.noun} in {listed(sorted(symptom.names - left))}, but not in {listed(sorted(left))}"
     return f"ends the {symptom.noun} ({symptom.left_in(outcome)})"
 
 
-def find(context: ExperimentContext, sides: Sides, symptom: Symptom) -> Answer:
-    # Among so many tries, an unstable arm would repeat itself once by luck.
-    if symptom.verdict == "unstable" or not {sides.ours.mode, sides.theirs.mode} & set(WITH_GRAPPLER):
-        return Answer()
-    control = context.judge(sides.each(_without_grappler))
-    data = {"no_grappler": {"verdict": control.verdict, "difference": number(size(control, symptom.names))}}
-    if not symptom.eased_by(control):
-        return Answer(f"Turning Grappler off does not end the {symptom.noun} ({symptom.left_in(control)}).", data)
+def _effect_on_noise(symptom: Symptom, outcome: Outcome, control: Outcome) -> str:
+    names = symptom.noise_names(control)
+    before = ratio(size(symptom.outcome, names))
+    after = ratio(size(outcome, names))
 
-    @functools.cache
-    def attempt(passes: tuple[str, ...]) -> Outcome:
-        with context.executor.progress.doing(
-            f"trying without {passes[0] if len(passes) == 1 else f'{len(passes)} passes'}"
-        ):
-            return context.judge(sides.each(functools.partial(without, passes)))
-
-    found = search.smallest(PASSES, lambda passes: symptom.ended_by(attempt(passes), control))
-    if found:
-        what = f"Grappler's {' and '.join(found)}" + (" together" if found[1:] else "")
-        text = f"Turning off {what} {_effect(symptom, attempt(found), control)}."
-    else:
-        text = f"Turning Grappler off {_effect(symptom, control, control)}, but no set of its passes' switches does."
-    return Answer(text, {**data, "passes": list(found), "workaround": workaround(found)}, explains=True)
+    remark = f"with no Grappler at all: {ratio(size(control, names))}"
+    if failing(control):
+        remark += f", though {listed(sorted(failing(control)))} then diverges"
+    return f"brings the difference from {before} down to {after} ({remark})"

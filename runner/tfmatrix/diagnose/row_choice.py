@@ -1,51 +1,98 @@
 """Pick the row to explain."""
 
+import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from tfmatrix.errors import Problem, nearest
+from tfmatrix.judge.pairs import OURS, THEIRS
 from tfmatrix.judge.rows import Row
 from tfmatrix.plan.matching import parse_selector, selects
 from tfmatrix.plan.schema import AGAINST
+from tfmatrix.report.model import Report
+from tfmatrix.report.phrases import distinct
+from tfmatrix.store.documents import CaseRecord
 from tfmatrix.store.results import Results
 
-_INTEREST = ("diverges", "error", "crash", "unstable", "amplified", "round-off", "identical")
+# The verdicts that can be explained, the most telling first.
+_EXPLAINABLE = ("diverges", "error", "crash", "unstable", "amplified", "round-off", "identical")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChosenRow:
+    row: Row
+    report: Report  # of the row's case alone
+    path: Path  # of the results: a folder or a zip
+
+    @property
+    def other_failures(self) -> int:
+        """The count of the case's other rows that fail."""
+        return len([row for row in self.report.rows if row.fails and row is not self.row])
 
 
 def of_one_case(results: Results, name: str) -> Results:
-    """Judging the other cases would be wasted."""
-    ran = [case for case in results.manifest.cases if any(arm.case == case.name for arm in results.manifest.arms)]
-    case = next((case for case in ran if name in (case.name, case.entry)), None)
-    if case is None:
-        raise Problem(f"--case {name} is not in the results; {nearest(name, (case.name for case in ran))}")
+    """Cut the results down to one case, since judging the others would be wasted."""
+    case = _case_called(name, results)
     arms = [arm for arm in results.manifest.arms if arm.case == case.name]
     return Results(results.manifest.model_copy(update={"cases": [case], "arms": arms}), results.store)
 
 
+def _case_called(name: str, results: Results) -> CaseRecord:
+    names_with_arms = {arm.case for arm in results.manifest.arms}
+    known = []
+    for case in results.manifest.cases:
+        if case.name not in names_with_arms:
+            continue
+        if name in (case.name, case.entry):
+            return case
+        known.append(case.name)
+    raise Problem(f"--case {name} is not in the results; {nearest(name, known)}")
+
+
+def choose(report: Report, *, mode: str | None, cells: Sequence[str], against: str | None) -> Row:
+    """Return the most telling of the rows that the flags leave."""
+    selector = parse_selector(cells)
+    rows = [row for row in report.rows if selects(selector, row.cell.selectable)]
+    if not rows:
+        raise Problem(f"--cell {' '.join(cells)} matches no cell of the case; `tfmatrix report` shows them")
+
+    rows = _narrowed(rows, "mode", mode)
+    rows = _narrowed(rows, "against", against)
+
+    explainable = [row for row in rows if row.verdict in _EXPLAINABLE]
+    if not explainable:
+        raise Problem(f"the row is {rows[0].verdict}, so it has nothing to explain: {rows[0].comparison.reason}")
+    return min(explainable, key=functools.partial(_rank, baseline=report.results.manifest.baseline))
+
+
+def _narrowed(rows: list[Row], field: str, wanted: str | None) -> list[Row]:
+    """Keep the rows that have the wanted value in a field. The flag has the field's name."""
+    if wanted is None:
+        return rows
+
+    kept = [row for row in rows if getattr(row, field) == wanted]
+    if not kept:
+        known = distinct(getattr(row, field) for row in rows)
+        raise Problem(f"--{field} {wanted} matches no row of {rows[0].case}; {nearest(wanted, known)}")
+    return kept
+
+
 def _rank(row: Row, baseline: str) -> tuple[int, ...]:
-    """Failures, then amplified rows; and among those, the rows whose two sides an experiment can bring together."""
-    both_stopped = row.verdict != "unstable" and (len(row.comparison.culprits) == 2 or row.against == "repeat")
+    """Put failures first and amplified rows next, and among those the rows whose sides can be brought together."""
     return (
-        0 if row.fails else 1 if row.verdict == "amplified" else 2,
+        not row.fails,
+        not row.fails and row.verdict != "amplified",
         row.verdict == "identical",
-        both_stopped,
+        _has_no_sound_side(row),
         row.against not in ("mode", "baseline"),
-        _INTEREST.index(row.verdict),
+        _EXPLAINABLE.index(row.verdict),
         AGAINST.index(row.against),
         row.cell.id != baseline,
     )
 
 
-def choose(results: Results, rows: Sequence[Row], mode: str | None, cell: Sequence[str], against: str | None) -> Row:
-    selector = parse_selector(cell)
-    rows = [row for row in rows if selects(selector, row.cell.selectable)]
-    if not rows:
-        raise Problem(f"--cell {' '.join(cell)} matches no cell of the case; `tfmatrix report` shows them")
-    for key, wanted in (("mode", mode), ("against", against)):
-        known = dict.fromkeys(getattr(row, key) for row in rows)
-        if wanted and wanted not in known:
-            raise Problem(f"--{key} {wanted} matches no row of {rows[0].case}; {nearest(wanted, known)}")
-        rows = [row for row in rows if wanted in (None, getattr(row, key))]
-    judged = [row for row in rows if row.verdict in _INTEREST]
-    if not judged:
-        raise Problem(f"the row is {rows[0].verdict}, so it has nothing to explain: {rows[0].comparison.reason}")
-    return min(judged, key=lambda row: _rank(row, results.manifest.baseline))
+def _has_no_sound_side(row: Row) -> bool:
+    if row.verdict == "unstable":
+        return False
+    return row.against == "repeat" or set(row.comparison.culprits) == {OURS, THEIRS}

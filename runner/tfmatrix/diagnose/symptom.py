@@ -1,33 +1,56 @@
-"""What is to be explained in a row, and whether an experiment ended it."""
+"""Say what is to be explained in a row, and whether an experiment ended it."""
 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from tfmatrix.judge.pairs import Outcome
-from tfmatrix.judge.rule import RELATIVE
 from tfmatrix.judge.verdicts import AGREEING, FAILING
-from tfmatrix.report.sentences import ratio
+from tfmatrix.judge.views import RELATIVE
+from tfmatrix.report.phrases import ratio
 
-STOPPED = ("error", "crash")
-_MUCH, _ABOUT = 10, 3
+STOPPED = ("error", "crash")  # the verdicts of a row in which an arm did not reach its end
+
+# A difference that falls by this factor has clearly fallen. One that falls by less is still there.
+CLEAR_FALL = 10
+# A difference has ended if it falls by this factor and under the tolerance, or to within this factor of a control's.
+_ENDING_FALL = 100
+_NEAR_CONTROL = 3
+
+_NOUNS = {"error": "error", "crash": "crash", "unstable": "instability"}
 
 
 def size(outcome: Outcome, names: Collection[str]) -> float:
-    """The relative L2 difference of these tensors together. It is infinite where there is no number to give."""
+    """Return the relative L2 difference of these tensors together. It is infinite where there is no number to give."""
     findings = [finding for finding in outcome.findings if finding.name in names]
-    if not findings or any(f.difference is None and f.verdict != "identical" for f in findings):
+    if not findings:
         return math.inf
-    return math.hypot(*(f.distance for f in findings)) / (math.hypot(*(f.scale for f in findings)) or 1)
+
+    distances = []
+    scales = []
+    for finding in findings:
+        if finding.difference is None and finding.verdict != "identical":
+            return math.inf
+        distances.append(finding.distance)
+        scales.append(finding.scale)
+    return math.hypot(*distances) / (math.hypot(*scales) or 1)
 
 
 def failing(outcome: Outcome) -> set[str]:
+    """Name the tensors that fail."""
     return {finding.name for finding in outcome.findings if finding.verdict in FAILING}
 
 
-def number(value: float) -> float | None:
-    """JSON has no infinity."""
-    return value if math.isfinite(value) else None
+def judged(outcome: Outcome) -> set[str]:
+    """Name all the tensors that were compared."""
+    return {finding.name for finding in outcome.findings}
+
+
+def finite_or_none(value: float) -> float | None:
+    """Make a number fit for JSON, which has no infinity."""
+    if math.isfinite(value):
+        return value
+    return None
 
 
 @dataclass(frozen=True)
@@ -37,6 +60,7 @@ class Symptom:
 
     @classmethod
     def of(cls, outcome: Outcome, accepted: Collection[str] = ()) -> "Symptom":
+        """Take the symptom from an outcome. The `accepted` tensors are left out, unless there are no others."""
         names = frozenset(finding.name for finding in outcome.findings if finding.verdict == outcome.verdict)
         return cls(outcome, names.difference(accepted) or names)
 
@@ -45,38 +69,61 @@ class Symptom:
         return self.outcome.verdict
 
     @property
+    def has_stopped(self) -> bool:
+        return self.verdict in STOPPED
+
+    @property
     def noun(self) -> str:
-        return {"error": "error", "crash": "crash", "unstable": "instability"}.get(self.verdict, "difference")
+        return _NOUNS.get(self.verdict, "difference")
 
-    def _left(self, outcome: Outcome) -> frozenset[str]:
-        return self.names & failing(outcome) if outcome.findings else self.names
+    def noise_names(self, outcome: Outcome) -> frozenset[str]:
+        """Leave out the tensors that fail in `outcome`. A fault that shows once the noise is gone is no part of it."""
+        return self.names - failing(outcome)
 
-    def _sizes(self, best: Outcome, *others: Outcome) -> list[float]:
-        """A fault that shows once the noise is gone is no part of the noise."""
-        names = self.names - failing(best)
-        return [size(outcome, names) for outcome in (self.outcome, best, *others)]
+    def _still_failing(self, outcome: Outcome) -> frozenset[str]:
+        if not outcome.findings:  # an arm stopped, which mends nothing
+            return self.names
+        return self.names & failing(outcome)
 
     def eased_by(self, outcome: Outcome) -> bool:
-        """Whether an experiment took away the symptom, or a clear part of it."""
-        if self.verdict in STOPPED:
+        """Say whether an experiment took away the symptom, or a clear part of it."""
+        if self.has_stopped:
             return bool(outcome.findings)
         if self.verdict in FAILING:
-            return self._left(outcome) < self.names
-        before, after = self._sizes(outcome)
-        return math.isfinite(after) and after <= before / _MUCH
+            return self._still_failing(outcome) != self.names
 
-    def ended_by(self, outcome: Outcome, best: Outcome | None = None) -> bool:
-        """Whether it is gone, or down to about what `best` leaves."""
-        if self.verdict in STOPPED:
-            return outcome.verdict in AGREEING or (best is not None and outcome.verdict == best.verdict)
+        names = self.noise_names(outcome)
+        after = size(outcome, names)
+        return math.isfinite(after) and after <= size(self.outcome, names) / CLEAR_FALL
+
+    def ended_by(self, outcome: Outcome, control: Outcome | None = None) -> bool:
+        """Say whether the symptom is gone, or down to about what `control` leaves of it."""
+        if self.has_stopped:
+            is_like_control = control is not None and outcome.verdict == control.verdict
+            return outcome.verdict in AGREEING or is_like_control
+
         if self.verdict in FAILING:
-            return self._left(outcome) <= (self._left(best) if best else frozenset())
-        before, least, after = self._sizes(best or outcome, outcome)
-        return math.isfinite(after) and after <= max(_ABOUT * least if best else 0, min(before / 100, RELATIVE))
+            if control is None:
+                return not self._still_failing(outcome)
+            return self._still_failing(outcome).issubset(self._still_failing(control))
+
+        return self._noise_ended_by(outcome, control)
+
+    def _noise_ended_by(self, outcome: Outcome, control: Outcome | None) -> bool:
+        names = self.noise_names(control or outcome)
+        allowed = min(size(self.outcome, names) / _ENDING_FALL, RELATIVE)
+        if control is not None:
+            allowed = max(_NEAR_CONTROL * size(control, names), allowed)
+
+        after = size(outcome, names)
+        return math.isfinite(after) and after <= allowed
 
     def left_in(self, outcome: Outcome) -> str:
-        """How an experiment came out, in a few words."""
+        """Say in a few words how an experiment came out."""
         if not outcome.findings or outcome.verdict == "identical":
             return outcome.verdict
-        left = size(outcome, self.names or [finding.name for finding in outcome.findings])
-        return outcome.verdict + (f", {ratio(left)}" if 0 < left < math.inf else "")
+
+        left = size(outcome, self.names or judged(outcome))
+        if 0 < left < math.inf:
+            return f"{outcome.verdict}, {ratio(left)}"
+        return outcome.verdict

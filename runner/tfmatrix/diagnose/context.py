@@ -1,0 +1,94 @@
+"""Run one case from one fixture, in any cell and mode, and judge the result."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tfmatrix.errors import Unsupported
+from tfmatrix.execution.arms import arm_job
+from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.threads import in_parallel
+from tfmatrix.judge import pairs
+from tfmatrix.plan import modes, support
+from tfmatrix.plan.cells import Cell
+from tfmatrix.store.documents import CaseRecord
+from tfmatrix.store.results import LoadedArm, load_evidence
+from tfmatrix.worker.shared.messages import Task
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How one arm is run."""
+
+    cell: Cell
+    mode: str
+    passes_off: tuple[str, ...] = ()
+
+    @property
+    def known_mode(self) -> modes.Mode | None:
+        """The mode's record. A script's own mode and the reference have none."""
+        return modes.MODES.get(self.mode)
+
+    @property
+    def has_passes(self) -> bool:
+        return self.known_mode is not None and self.known_mode.has_passes
+
+    @property
+    def is_traced(self) -> bool:
+        return self.known_mode is not None and self.known_mode.is_traced
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The two arms of a row. They are one and the same for `repeat` and `same`."""
+
+    ours: Setup
+    theirs: Setup
+    against: str
+
+    @property
+    def both(self) -> tuple[Setup, Setup]:
+        return self.ours, self.theirs
+
+    def each(self, change: Callable[[Setup], Setup]) -> "Sides":
+        """Make the same change to both arms."""
+        return dataclasses.replace(self, ours=change(self.ours), theirs=change(self.theirs))
+
+
+@dataclass(frozen=True)
+class ExperimentContext:
+    """The case and fixture that all of a diagnosis works on, and the executor that runs them."""
+
+    executor: Executor
+    case: CaseRecord
+    fixture: str | None  # its digest; a script has none
+
+    def run(self, setup: Setup, task: Task | None = None) -> LoadedArm:
+        """Run an arm, or `task` in its place. Raises NotRun or Unsupported where the cell cannot work."""
+        reason = support.why_no_cell(setup.cell) or support.why_no_mode(setup.cell, setup.mode)
+        if reason:
+            raise Unsupported(reason)
+
+        job = arm_job(self.executor, setup.cell, self.case, setup.mode, self.fixture)
+        job = dataclasses.replace(job, task=task or job.task, passes_off=setup.passes_off)
+        evidence = self.executor.evidence(job)
+
+        fixture = self.executor.fixture(self.fixture) if self.fixture else None
+        return load_evidence(self.executor.cache, evidence, fixture)
+
+    def run_all(self, setups: Sequence[Setup], task: Task | None = None) -> list[LoadedArm]:
+        """Run several arms side by side. One that is named twice runs once."""
+        distinct = list(dict.fromkeys(setups))
+        arms = in_parallel(functools.partial(self.run, task=task), distinct, len(distinct))
+        return [arms[distinct.index(setup)] for setup in setups]
+
+    def judge(self, sides: Sides) -> pairs.Outcome:
+        ours, theirs = self.run_all(sides.both)
+        if sides.against == "repeat":
+            return pairs.judge_repeat(ours)
+        if sides.against == "same":
+            return pairs.judge_same(ours, self.case.limit)
+        if sides.against == "reference":
+            return pairs.judge_reference(ours, theirs, self.case.limit)
+        return pairs.judge_pair(ours, theirs, self.case.limit)

@@ -1,0 +1,87 @@
+"""Look inside the step on both sides: at each layer's output, and at each ReLU or max-pool decision."""
+
+from dataclasses import dataclass
+
+from tfmatrix.diagnose import layers, pinning
+from tfmatrix.diagnose.context import Setup
+from tfmatrix.diagnose.experiments import Answer, Question, combined
+from tfmatrix.diagnose.symptom import CLEAR_FALL, Symptom, judged, size
+from tfmatrix.execution.threads import in_parallel
+from tfmatrix.judge.pairs import Outcome, judge_pair
+from tfmatrix.report.phrases import sentence
+from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared.messages import Json, Watch
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Look:
+    """What came of running both sides while they were watched."""
+
+    outcome: Outcome
+    ours: Json  # what the worker saw: `layers` and `decisions`
+    theirs: Json
+    is_sparing: bool  # whether the layers that a rewrite might merge were left out
+    survives: bool  # whether the difference was still there
+
+
+def applies(question: Question) -> bool:
+    if not question.has_comparable_steps:
+        return False
+    return _has_layers(question) or question.symptom.verdict == "amplified"
+
+
+def find(question: Question) -> Answer:
+    look = _look(question, sparing=False)
+    if look.outcome.findings and not look.survives:  # reading an output may have stopped the fusion that is the cause
+        look = _look(question, sparing=True)
+    if not look.outcome.findings:
+        return Answer(sentence(f"The step could not be looked into: {look.outcome.reason}"))
+
+    answers = [Answer(data={"survives_looking": look.survives and not look.is_sparing}), _where(question, look)]
+    if question.symptom.verdict == "amplified":  # even if looking ended the noise, a fault behind it would show
+        answers.append(pinning.find(question, look.ours["decisions"], look.theirs["decisions"], look.survives))
+    return combined(answers)
+
+
+def _has_layers(question: Question) -> bool:
+    context = question.context
+    return context.fixture is not None and context.executor.fixture(context.fixture).keras
+
+
+def _look(question: Question, *, sparing: bool) -> _Look:
+    def watch(setup: Setup) -> LoadedArm:
+        return question.context.run(setup, Watch(sparing=sparing and setup.is_traced))  # only a graph fuses ops
+
+    activity = "looking inside the step"
+    if sparing:
+        activity += ", at fewer layers"
+    with question.context.executor.progress.doing(activity):
+        ours, theirs = in_parallel(watch, question.sides.both, 2)
+
+    outcome = judge_pair(ours, theirs)
+    return _Look(
+        outcome=outcome,
+        ours=ours.evidence.extra,
+        theirs=theirs.evidence.extra,
+        is_sparing=sparing,
+        survives=_is_still_there(question.symptom, outcome),
+    )
+
+
+def _is_still_there(symptom: Symptom, watched: Outcome) -> bool:
+    names = symptom.names & judged(watched)
+    if not names:
+        return False
+    before = min(size(symptom.outcome, names), 1)  # it is infinite where the two sides differ in kind
+    return size(watched, names) >= before / CLEAR_FALL
+
+
+def _where(question: Question, look: _Look) -> Answer:
+    differences = layers.profile(look.ours["layers"], look.theirs["layers"])
+    if not look.survives or (look.is_sparing and not differences):
+        return Answer("Looking inside the step ends the difference, as when it stops a fusion, so no layer is named.")
+    if differences:
+        return layers.describe(differences, spared=look.is_sparing)
+    if _has_layers(question):
+        return Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
+    return Answer()
