@@ -1,5 +1,6 @@
 """Fixtures, and what lets the tests run in several processes at once."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -30,6 +31,8 @@ def is_first_process(config):
 def pytest_configure(config):
     if is_first_process(config):
         os.environ[SHARED] = tempfile.mkdtemp(prefix="tfmatrix-tests-")
+        # The tests start tfmatrix hundreds of times, and it may be set to write no bytecode itself.
+        compileall.compile_dir(ROOT / "runner", quiet=2)
 
 
 def pytest_unconfigure(config):

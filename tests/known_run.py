@@ -41,8 +41,8 @@ def bare_python(project, version):
 
 
 def reproduce(project, script, version, status):
-    """Run a script from another folder, with no inherited variable."""
+    """Run a script from another folder, with no inherited variable. It must write no bytecode into the cache."""
     python = bare_python(project, version) if version else sys.executable
-    done = subprocess.run([python, script], cwd="/", env={}, capture_output=True, text=True)
+    done = subprocess.run([python, "-B", script], cwd="/", env={}, capture_output=True, text=True)
     assert done.returncode == status, f"{done.stdout}\n{done.stderr[-3000:]}"
     return done.stdout

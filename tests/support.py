@@ -15,7 +15,7 @@ from tfmatrix.backends.docker.containers import owner_label
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import obtain
 from tfmatrix.plan.matrix import load
-from tfmatrix.progress import Progress
+from tfmatrix.progress import ShownProgress
 from tfmatrix.store.cache import BUILT, Cache
 
 ROOT = Path(__file__).parent.parent
@@ -129,7 +129,7 @@ class Project:
         return self.write("matrix.toml", text)
 
     def build_context(self):
-        return BuildContext(self.folder, self.cache, Progress())
+        return BuildContext(self.folder, self.cache, ShownProgress())
 
     def environment_variables(self):
         """Variables under which `python -S` has the packages of the baseline cell, once that is built."""

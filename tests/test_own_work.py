@@ -54,7 +54,7 @@ def saved(shared_project):
     project.matrix(OLD, cases='["resnet50"]')
     project.tfmatrix("build")
     python = next(project.cache.root.glob("pythons/3.11-linux-64/bin/python3"), sys.executable)
-    subprocess.run([python, "-S", "save.py"], cwd=project.folder, env=project.environment_variables(), check=True)
+    subprocess.run([python, "-S", "-B", "save.py"], cwd=project.folder, env=project.environment_variables(), check=True)
     np.savez(project.folder / "batch.npz", x=np.random.RandomState(0).standard_normal((6, 5)))
     return project
 

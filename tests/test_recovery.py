@@ -109,7 +109,7 @@ def test_a_damaged_cache_entry_is_made_again(stub):
         def step(x):
             return 2 * x if {stub.IS_EAGER} else x / np.float32(3) * np.float32(6)
         def reference(x):
-            return 2 * x
+            return 2 * x.astype(np.float64)  # shares no blob with an arm, and so mends none
         """,
     )
     stub.matrix()
