@@ -74,7 +74,7 @@ def test_an_added_entry_can_be_chosen_by_the_flag_and_by_the_variable(project, m
 
     monkeypatch.setenv("TFMATRIX_BACKEND", "made-up")
     assert options.backend(parser.parse_args([])) == "made-up"
-    assert list(options.BACKENDS) == ["auto", "docker", "venv", "made-up"]
+    assert list(table.choices()) == ["auto", "docker", "venv", "made-up"]
 
     for platform in ("linux/amd64", "macos/arm64"):
         assert placement_for(project, "made-up").prepare(lock_for(platform), "local").backend == "made-up"

@@ -16,8 +16,6 @@ from test_own_work import example
 from tfmatrix.environments import uv_settings
 from uv import find_uv_bin
 
-pytestmark = pytest.mark.tensorflow
-
 SESSION = 'modes = ["session", "eager", "graph", "xla"]'
 REPORTS = '["softmax-backprop", "second-order", { case = "optimizers", steps = 4, modes = ["session", "graph"] }]'
 
@@ -60,15 +58,18 @@ def check_old_versions(project, versions, backend):
     assert rows.one("second-order", "xla", "mode", tensorflow="1.15.5")["verdict"] == "unsupported"
 
 
+@pytest.mark.tensorflow
 def test_old_versions_in_virtual_environments(project):
     check_old_versions(project, ["2.8.4", "1.15.5", "2.12.1"], "venv")
 
 
 @pytest.mark.exhaustive
+@pytest.mark.tensorflow
 def test_old_versions_in_docker(project, base_image):
     check_old_versions(project, ["2.8.4", "1.15.5", "2.12.1"], "docker")
 
 
+@pytest.mark.tensorflow
 def test_locks_for_other_platforms_and_open_versions(project):
     cells = [
         ("2.18", "linux/amd64", "tensorflow-cpu==2.18.1"),
@@ -90,6 +91,7 @@ def test_locks_for_other_platforms_and_open_versions(project):
 
 
 @pytest.mark.parametrize("tensorflow", ['"2.17.9"', '{ version = "2.21.0", keras = "3.99.1" }'])
+@pytest.mark.tensorflow
 def test_a_version_that_does_not_exist_stops_the_run(project, tensorflow):
     project.matrix(f"[{BASELINE}, {tensorflow}]", cases='["resnet50"]')
     assert "has no version" in project.tfmatrix("run", status=2).stderr
@@ -104,6 +106,7 @@ def test_a_lock_of_a_newer_format_is_refused(project):
     assert "upgrade tfmatrix" in project.tfmatrix("run", status=2).stderr
 
 
+@pytest.mark.tensorflow
 def test_a_private_index_from_pips_settings_leaves_no_trace(project):
     class Private(http.server.SimpleHTTPRequestHandler):
         def send_head(self):
@@ -145,6 +148,7 @@ def test_uvs_own_settings_win_over_pips(tmp_path):
     assert "UV_DEFAULT_INDEX" not in uv_settings.settings(given, tmp_path).variables
 
 
+@pytest.mark.tensorflow
 def test_legacy_keras_and_a_setting_that_does_not_take(project):
     project.copy_cases("keras_hard_sigmoid", "keras_batchnorm")
     cell = '[[cell]]\nname = "forced"\nonednn = true\nenv = { TF_ENABLE_ONEDNN_OPTS = "0" }'
@@ -160,6 +164,7 @@ def test_legacy_keras_and_a_setting_that_does_not_take(project):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.tensorflow
 def test_production_pins_and_a_patched_wheel(project):
     shipped_lock = next(ROOT.glob("images/locks/*2.15.1*")).read_text()
     pins = pins_in(re.sub(r"(?m)^six==\S+", "six==1.16.0", shipped_lock))
@@ -193,6 +198,7 @@ def test_production_pins_and_a_patched_wheel(project):
         assert str(project.folder) not in text
 
 
+@pytest.mark.tensorflow
 def test_installed_from_a_wheel_away_from_the_checkout(project):
     def uv_does(*words):
         subprocess.run([find_uv_bin(), *words, "-q"], cwd=project.folder, check=True)

@@ -8,8 +8,6 @@ import servers
 from support import wait_for
 from tfmatrix.worker.shared.machine import from_sysctl
 
-pytestmark = pytest.mark.tensorflow
-
 HOSTS = """
 onednn = true
 host = ["local", "native", "engine", "down", "stranger"]
@@ -40,6 +38,7 @@ def cut_connections(server):
     subprocess.run(["kill", "-KILL", *sessions])
 
 
+@pytest.mark.tensorflow
 def test_cells_run_natively_and_in_docker_over_ssh(project, server, base_image):
     project.copy_cases("mlp_step")
     project.write("src/shared_value.py", "VALUE = 1.5\n")
@@ -72,6 +71,7 @@ def test_cells_run_natively_and_in_docker_over_ssh(project, server, base_image):
 @pytest.mark.parametrize(
     "table", ['ssh = "remote"', pytest.param('docker = "ssh://remote"', marks=pytest.mark.exhaustive)]
 )
+@pytest.mark.tensorflow
 def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project, server, base_image, table):
     project.case(
         "slow",
@@ -98,6 +98,7 @@ def test_a_cut_connection_costs_its_own_rows_and_the_next_run_fills_them(project
     assert project.containers() == []
 
 
+@pytest.mark.tensorflow
 def test_a_context_by_name_and_one_that_does_not_exist(project, server, base_image):
     variables = {**server.variables, "DOCKER_CONFIG": str(project.folder / "docker")}
     subprocess.run(["docker", "context", "create", "farm", "--docker", "host=ssh://remote"], env=variables, check=True)

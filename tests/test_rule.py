@@ -8,8 +8,9 @@ import math
 import numpy as np
 import pytest
 from arms import tensor_runs
-from tfmatrix.judge.rule import Terms, judge_tensor
+from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.verdicts import AGREEING
+from tfmatrix.judge.views import Terms
 from tfmatrix.worker.shared import scheme
 
 STAYS = "the difference stays when the inputs are nudged"

@@ -1,11 +1,13 @@
 """A new axis, mode or kind of case needs only its record and its key, and changes nothing that is stored."""
 
+import ast
 import json
 import shutil
 
 import pytest
 from pydantic import create_model
 from support import ROOT
+from tfmatrix.backends.table import BACKENDS
 from tfmatrix.cli.main import run as tfmatrix
 from tfmatrix.errors import Problem
 from tfmatrix.plan import axes, kinds, matching, modes, schema, support, values
@@ -180,3 +182,14 @@ def test_init_and_results_know_a_new_kind(config_with_notebooks, later_results, 
 
     with open_results(later_results) as results:
         assert "cases/keras_batchnorm.ipynb" in readable_copies(results.manifest)
+
+
+def test_a_name_from_a_table_is_spelt_out_in_four_files_at_most():
+    """Names that are also ordinary words of the code, such as "python" and "case", cannot be counted."""
+    settings = [axis.name for axis in axes.of_part(axes.Part.SETTING)]
+    files = {name: set() for name in [*settings, *modes.MODES, *BACKENDS, kinds.SCRIPT.name, kinds.MODEL.name]}
+    for path in (ROOT / "runner/tfmatrix").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Constant) and node.value in files:
+                files[node.value].add(path)
+    assert {name: paths for name, paths in files.items() if not 1 <= len(paths) <= 4} == {}

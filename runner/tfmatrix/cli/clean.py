@@ -44,7 +44,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _bytes_to_keep(keep: str | None) -> int:
-    from tfmatrix.plan.schema import byte_size
+    from tfmatrix.plan.values import byte_size
 
     if keep is None or keep == "0":
         return 0

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,19 +15,6 @@ if TYPE_CHECKING:
     from tfmatrix.plan.matrix import Matrix
 
 DEFAULT_MATRIX = Path("matrix.toml")
-
-
-class _BackendChoices:
-    """The names that `--backend` accepts. It reads the table each time, so that it sees an entry added later."""
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(table.choices())
-
-    def __contains__(self, name: object) -> bool:
-        return name in table.choices()
-
-
-BACKENDS = _BackendChoices()
 
 
 def _count(text: str) -> int:
@@ -83,8 +69,8 @@ def add_here(parser: argparse.ArgumentParser) -> None:
 def backend(args: argparse.Namespace) -> str:
     """Return the chosen backend's name. argparse has checked the flag, so an unknown one is from the variable."""
     name = getattr(args, "backend", None) or os.environ.get("TFMATRIX_BACKEND") or table.AUTO
-    if name not in BACKENDS:
-        raise Problem(f"TFMATRIX_BACKEND={name} is unknown; {nearest(name, BACKENDS)}")
+    if name not in table.choices():
+        raise Problem(f"TFMATRIX_BACKEND={name} is unknown; {nearest(name, table.choices())}")
     return name
 
 
@@ -96,7 +82,7 @@ def execution(args: argparse.Namespace) -> "ExecutionOptions":
 
 def default_platform(args: argparse.Namespace) -> str:
     """Return the platform of the cells that name none."""
-    from tfmatrix.plan.schema import PLATFORMS
+    from tfmatrix.plan.values import PLATFORMS
     from tfmatrix.worker.shared.machine import this_platform
 
     platform = getattr(args, "default_platform", None) or this_platform()

@@ -14,7 +14,6 @@ from tfmatrix.plan.kinds import CaseKind
 from tfmatrix.plan.schema import CaseTable, Config
 
 BUILT_IN = {path.stem.replace("_", "-"): path for path in sorted((shipped.PACKAGE / "cases").glob("[!_]*.py"))}
-SCRIPT = kinds.SCRIPT.name
 
 _INPUTS = "inputs"  # the one option that names a file
 

@@ -38,10 +38,7 @@ from tfmatrix.plan.values import (
     one_of,
     version_or,
 )
-from tfmatrix.plan.values import PLATFORMS as PLATFORMS
-from tfmatrix.plan.values import byte_size as byte_size
 
-MODES = tuple(modes.MODES)
 AGAINST = ("mode", "baseline", "reference", "same", "repeat")
 
 _OWN_MODES = [kind.own_mode for kind in kinds.KINDS.values() if kind.runs_as_written]

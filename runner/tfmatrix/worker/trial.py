@@ -16,7 +16,8 @@ from .server.job import Job, Restart
 from .shared import names, scheme
 from .shared.scheme import Array
 from .tf import guards, randomness, settings
-from .tf.state import State, VariableTracker, same_bits
+from .tf.state import State, same_bits
+from .tf.tracker import VariableTracker
 from .tf.variables import Inventory
 
 _READS_WEIGHTS = "the case reads weights that the fixture then overwrites; set `OWN_WEIGHTS = True` to compare them"

@@ -10,7 +10,7 @@ from typing import Any, Callable
 from ..recording.recorder import Outputs
 from ..shared.messages import CaseFacts, FixtureSpec, ModeSpec
 from ..shared.scheme import Array
-from ..tf.state import VariableTracker
+from ..tf.tracker import VariableTracker
 from ..tf.variables import Inventory
 
 Step = Callable[..., Any]

@@ -17,7 +17,7 @@ from ..server.failure import Unsupported
 from ..shared.messages import CaseFacts, FixtureSpec
 from ..shared.scheme import Array
 from ..tf import outputs
-from ..tf.state import VariableTracker
+from ..tf.tracker import VariableTracker
 from .runner import GetInventory, Runner, Step
 
 v1 = tf.compat.v1

@@ -176,7 +176,7 @@ class RunInFloat64(Task):
 
 @dataclass(frozen=True)
 class FindKerasUse(Task):
-    """Report whether loading, building and running the case calls any of Keras's code."""
+    """Report whether loading, building and running the case imports Keras or calls any of its code."""
 
     module = "keras_use"
     is_arm = False

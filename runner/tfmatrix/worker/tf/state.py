@@ -16,8 +16,6 @@ from .counters import OptimizerCounters
 from .tracker import VariableTracker
 from .variables import Inventory
 
-__all__ = ["State", "VariableTracker", "same_bits"]
-
 _WIDEST_INTEGER_BYTES = 8
 
 

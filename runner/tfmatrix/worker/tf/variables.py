@@ -13,10 +13,8 @@ from typing import Any
 import tensorflow as tf
 
 from . import by_shape, layer_names, slots
-from .own_code import has_own_class, is_own_file
+from .own_code import has_own_class
 from .wrappers import is_variable, unwrap
-
-__all__ = ["Inventory", "is_own_file"]
 
 _Layer = tf.keras.layers.Layer
 _Metric = tf.keras.metrics.Metric
