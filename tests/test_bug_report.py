@@ -1,3 +1,5 @@
+"""The command `bug-report`, and its scripts on real TensorFlow. `test_reproduce.py` is about their text."""
+
 import ast
 import json
 import shutil
@@ -15,6 +17,7 @@ from tfmatrix.cli.main import run as tfmatrix
 from tfmatrix.store.documents import Accept, Evidence, Explanation
 
 FAULTS = ROOT / "tests/data/faults"
+FAULTY_FILES = [*FAULTS.glob("cases/*.py"), *FAULTS.glob("scripts/*.py")]
 FORM = ("Issue type", "TensorFlow Nightly", "Source", "TensorFlow version", "Custom code", "OS platform", "Mobile",
         "Python version", "Bazel", "GCC", "CUDA", "GPU", "Current behavior", "Standalone", "log output")  # fmt: skip
 
@@ -24,8 +27,11 @@ def command(capsys):
     def call(*words, status=0):
         code = tfmatrix(list(map(str, words)))
         out, errors = capsys.readouterr()
-        assert code == status and (status != 2 or errors.count("\n") == 1), errors
-        return errors if status == 2 else out
+        assert code == status, errors
+        if status == 2:
+            assert errors.count("\n") == 1, errors
+            return errors
+        return out
 
     return call
 
@@ -50,10 +56,11 @@ def faulty(tmp_path, **more):
 
 def verdicts(command, results):
     rows = json.loads(command("report", results, "--format", "json"))["rows"]
-    return {
-        (r["case"], r["cell"]["id"], r["mode"], r["against"]): (r["verdict"], r["fails"], r["over_tolerance"])
-        for r in rows
-    }
+    found = {}
+    for row in rows:
+        key = (row["case"], row["cell"]["id"], row["mode"], row["against"])
+        found[key] = (row["verdict"], row["fails"], row["over_tolerance"])
+    return found
 
 
 def everything_in(out):
@@ -90,8 +97,10 @@ def test_the_issue_fills_in_the_form(tmp_path, report, out):
     found = Explanation(case="a", cell=cell("2.21.0").id, mode="graph", against="mode", summary="Remapping does it.")
     printed = report(run.write(explanations=[found]))
     issue = (out / "issue.md").read_text()
+
     headings = [line for line in issue.splitlines() if line.startswith("### ")]
     assert all(field in heading for field, heading in zip(FORM, headings, strict=True))
+
     fails, passes = issue.split("Where it fails")[1].split("Where it does not fail")
     assert "2.21.0: graph diverges from eager" in fails and "2.20.0: graph error" in fails and "2.22.0" not in fails
     assert "2.22.0: eager, graph" in passes and "| a | 2.21.0 \\* | eager | identical | **DIVERGES** |" in issue
@@ -120,9 +129,11 @@ def test_the_issue_stays_small_and_says_what_it_left_out(tmp_path, report, out):
 
 def test_the_zip_holds_one_case_and_opens_everywhere(tmp_path, report, command, out):
     results = faulty(tmp_path, size=3000, files={"src/layers.py": b"A = 1\n"}).write()
-    printed, archive = report(results), out / "results.zip"
+    printed = report(results)
+    archive = out / "results.zip"
     assert all(words in printed for words in ("case.py", "src/layers.py", "the fixture's inputs", "reproduce.npz"))
     assert np.load(out / "reproduce.npz")["inputs_0"].shape == (3000,) and (out / "files/src/layers.py").exists()
+
     expected = {key: value for key, value in verdicts(command, results).items() if key[0] == "a"}
     assert verdicts(command, archive) == expected
     assert "fixed" in command("compare", archive, "--old", "tensorflow=2.21.0", "--new", "tensorflow=2.22.0")
@@ -136,11 +147,14 @@ def test_what_does_not_fit_is_left_out_and_named(tmp_path, report, command, out,
     for number in range(1, 9):
         run.add("a", cell("2.22.0", threads=number), eager=lambda x, n=number: right(x * np.float32(1 + n * 1e-7)))
     printed = report(run.write())
+
     left_out = printed.split("Left out of results.zip")[1]
     assert all(words in left_out for words in ("8 threads", "the fixture's inputs", "the full outputs"))
     assert (out / "results.zip").stat().st_size < 170_000
+
     kept = verdicts(command, out / "results.zip")
     assert kept.items() < verdicts(command, run.folder).items() and ("diverges", True, 1) in kept.values()
+
     again = command("bug-report", out / "results.zip", "--case", "a", "--out", tmp_path / "again")
     assert "the fixture's bytes" in again
 
@@ -151,7 +165,8 @@ def test_nothing_names_a_person_or_a_machine(tmp_path, report, command, out, mon
     monkeypatch.setenv("UNRELATED", "hunter2")
     monkeypatch.setattr(socket, "gethostname", lambda: "kestrel.corp.example")
     settings = {"env": {"DATA": "/srv/people/margit/data", "HF_TOKEN": "hf_abcdef", "XLA_FLAGS": "--fast"}}
-    remote, lost = cell("2.21.0", name="finance-box", host="osprey", **settings), cell("2.22.0", host="heron")
+    remote = cell("2.21.0", name="finance-box", host="osprey", **settings)
+    lost = cell("2.22.0", host="heron")
     source = f'# by margit, on kestrel\nDATA = "/home/jonas/x.npy"\n{SOURCE}'
     files = {"src/.env": b"PASSWORD=hunter2", "src/paths.bin": b"\xff/Users/ines/x"}
     failure = error(detail="no /Users/ines/net.h5 on osprey", log="hostname: plover\nkestrel.corp.example hf_abcdef")
@@ -162,7 +177,10 @@ def test_nothing_names_a_person_or_a_machine(tmp_path, report, command, out, mon
         accept=[Accept(case="a", mode="xla", reason="ask margit", axes={"host": "osprey"})],
         explanations=[Explanation(case="a", cell=remote.id, mode="graph", against="mode", summary="On finance-box.")],
     )
-    printed, shared = report(results), everything_in(out).lower()
+
+    printed = report(results)
+    shared = everything_in(out).lower()
+
     private = "margit /srv/people kestrel corp.example osprey heron finance-box plover jonas /users/ piet 10.1.2.3"
     assert [word for word in (*private.split(), "hunter2", "hf_abcdef") if word.encode() in shared] == []
     assert b'os.environ["xla_flags"] = "--fast"' in shared and not (out / "files/src/.env").exists()
@@ -189,9 +207,11 @@ def test_bad_input_gets_one_error_and_loses_nothing(tmp_path, report, command, o
     assert "nothing to report" in report(results, "lost", status=2)
     assert "matches no cell" in report(results, "a", "--cell", "threads=7", status=2)
     assert "--mode xla" in report(results, "a", "--mode", "xla", status=2) and not out.exists()
+
     report(results)
     assert "not a bug" in report(results, "a", "--cell", "tensorflow=2.22.0", "--mode", "eager")
     assert "results that it reads" in report(out / "results.zip", status=2)
+
     (out / "issue.md").write_text("my own words")
     before = {path: path.read_bytes() for path in out.iterdir()}
     assert "issue.md was edited" in report(results, status=2)
@@ -210,7 +230,7 @@ def injected(known, tmp_path_factory, built):  # noqa: F811
 
 @pytest.mark.exhaustive
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("case", [*sorted(path.stem for path in FAULTS.glob("[cs]*s/*.py")), "hard_sigmoid"])
+@pytest.mark.parametrize("case", [*sorted(path.stem for path in FAULTY_FILES), "hard_sigmoid"])
 def test_the_script_runs_every_kind_of_case(injected, report, out, case):
     report(injected.folder / "results", case)
     assert reproduce(injected, out / "reproduce.py", "2.21.0", status=1)
