@@ -8,7 +8,7 @@ from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import axes
 from tfmatrix.report.model import Report
-from tfmatrix.report.sentences import counted
+from tfmatrix.report.phrases import counted
 from tfmatrix.store.documents import CellRecord
 
 _WHY_NOT = {

@@ -13,7 +13,7 @@ from tfmatrix.plan import axes
 from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.report import markdown
 from tfmatrix.report.model import Report
-from tfmatrix.report.sentences import counted, listed
+from tfmatrix.report.phrases import counted, listed
 from tfmatrix.store import publish
 from tfmatrix.store.content import FOLDERS, INDEX, ContentStore
 from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Figures, Fixture

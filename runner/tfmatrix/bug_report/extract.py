@@ -199,7 +199,7 @@ def _explanation(explanation: Explanation, privacy: Privacy) -> Explanation:
 def _accepts(manifest: Manifest, case: str, privacy: Privacy) -> Iterator[Accept]:
     """Yield the case's entries. One that picks cells by what is hidden picks them by their ids instead."""
     for accept in manifest.accept:
-        if not accepting.names(accept, case):
+        if not accepting.is_about_case(accept, case):
             continue
         picks = [accept.axes]
         if accept.axes.keys() & _REWRITTEN_KEYS:

@@ -9,8 +9,9 @@ from tfmatrix.bug_report.script.given_cell import variables_of
 from tfmatrix.bug_report.script.writing import Script
 from tfmatrix.plan import axes
 from tfmatrix.report import markdown
-from tfmatrix.report.model import Report, printable
-from tfmatrix.report.sentences import counted
+from tfmatrix.report.escaping import printable
+from tfmatrix.report.model import Report
+from tfmatrix.report.phrases import counted
 from tfmatrix.store.documents import CellRecord, Evidence
 
 # With the headings and the short fields, these stay under 60,000.

@@ -31,7 +31,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _print(paragraphs: list[str], lists: dict[str, list[str]]) -> None:
-    from tfmatrix.report.table import wrapped
+    from tfmatrix.report.layout import wrapped
 
     width = formats.terminal()[0]
     blocks = [wrapped(paragraph, width) for paragraph in paragraphs]

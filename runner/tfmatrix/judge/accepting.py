@@ -9,7 +9,7 @@ from tfmatrix.judge.verdicts import FAILING, Finding
 from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.matching import matches
 from tfmatrix.store.documents import Accept
-from tfmatrix.worker.shared import names as tensor_names
+from tfmatrix.worker.shared import names
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Coverage:
     uncovered: list[Finding] = field(default_factory=list)  # the failing tensors that no entry covers
 
 
-def names(accept: Accept, case: str) -> bool:
+def is_about_case(accept: Accept, case: str) -> bool:
     """Say whether an entry is about this case, in whichever row."""
     return accept.case == case or fnmatch.fnmatchcase(case, accept.case)
 
@@ -28,7 +28,7 @@ def applies(accept: Accept, case: str, mode: str, against: str, cell: AxisValues
     """Say whether an entry is about this row."""
     if accept.mode not in (None, mode) or accept.against not in (None, against):
         return False
-    return names(accept, case) and matches(accept.axes, cell)
+    return is_about_case(accept, case) and matches(accept.axes, cell)
 
 
 def coverage(outcome: Outcome, candidates: Sequence[Accept]) -> Coverage:
@@ -71,7 +71,7 @@ def _covers(accept: Accept, finding: Finding) -> bool:
 
 def _is_named(name: str, globs: Sequence[str]) -> bool:
     """Say whether a glob names a tensor or its container. It may leave out the step, or name one side of a pair."""
-    spellings = {name, tensor_names.without_step(name), *tensor_names.members(name)}
+    spellings = {name, names.without_step(name), *names.members(name)}
     for spelling in spellings:
         for glob in globs:
             if fnmatch.fnmatchcase(spelling, glob) or spelling.startswith(f"{glob}/"):

@@ -122,7 +122,7 @@ class Changes:
         unfinished = self._unfinished_cases()
         idle = []
         for accept in self.new.results.manifest.accept:
-            may_be_needed = any(accepting.names(accept, case) for case in unfinished)
+            may_be_needed = any(accepting.is_about_case(accept, case) for case in unfinished)
             if accept not in used_elsewhere and not may_be_needed:
                 idle.append((accept, accept in used_on_old_side))
         return idle

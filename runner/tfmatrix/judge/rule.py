@@ -12,12 +12,10 @@ from typing import TypeVar
 import numpy as np
 
 from tfmatrix.judge import clauses, eight_bit, exact
-from tfmatrix.judge.tensors import Floats, TensorRuns, eps_of, norms
+from tfmatrix.judge.tensors import TensorRuns, eps_of
 from tfmatrix.judge.verdicts import ORDER, Finding
-from tfmatrix.judge.views import ABSOLUTE, RELATIVE, NudgedView, Terms, View, view_of
+from tfmatrix.judge.views import NudgedView, Terms, View, view_of
 from tfmatrix.store.documents import Summary, size_of
-
-__all__ = ["ABSOLUTE", "RELATIVE", "RULE_VERSION", "Floats", "TensorRuns", "Terms", "judge_tensor", "mismatch", "norms"]
 
 # Results store evidence, and verdicts are recomputed whenever results are read. So the same results can get another
 # verdict from another tfmatrix, and JSON reports state this number to show why. Raise it with any change to a clause,

@@ -5,13 +5,10 @@ import functools
 
 from tfmatrix.judge.rows import Row, judge
 from tfmatrix.report import findings, grid, notes, row_words, summary
-from tfmatrix.report.escaping import printable
 from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.phrases import distinct
 from tfmatrix.store.documents import CellRecord
 from tfmatrix.store.results import Results
-
-__all__ = ["Report", "printable"]
 
 
 class Report:

@@ -7,11 +7,8 @@ from tfmatrix.judge.measures import Measures, place
 from tfmatrix.judge.verdicts import Finding
 from tfmatrix.report import drift_words
 from tfmatrix.report.escaping import one_line
-from tfmatrix.report.phrases import both, counted, distinct, listed, ratio, sentence, share
+from tfmatrix.report.phrases import counted, distinct, listed, ratio, sentence, share
 from tfmatrix.store.documents import Accept
-
-__all__ = ["acceptance", "blind_spot", "detail", "figures", "reasons_of"]
-__all__ += ["both", "counted", "listed", "ratio", "sentence", "share"]  # from `phrases`
 
 # A passing row gets a warning if a fault of this relative size could hide in it.
 LARGE_BLIND_SPOT = 0.01

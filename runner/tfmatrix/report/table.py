@@ -11,8 +11,6 @@ from tfmatrix.report.grid import Line
 from tfmatrix.report.layout import COLUMN_GAP, INDENT, wrapped
 from tfmatrix.report.model import Report
 
-__all__ = ["render", "wrapped"]
-
 _RED = "\x1b[1;31m"
 _YELLOW = "\x1b[33m"
 _BOLD = "\x1b[1m"

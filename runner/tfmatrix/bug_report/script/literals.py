@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tfmatrix.report.model import printable
+from tfmatrix.report.escaping import printable
 
 INDENT = "    "
 _DOCSTRING_WIDTH = 116

@@ -11,8 +11,9 @@ from tfmatrix.bug_report.script import variables
 from tfmatrix.bug_report.script.arrays import Array, Value
 from tfmatrix.errors import Problem
 from tfmatrix.judge.elementwise import full_values
-from tfmatrix.judge.rule import ABSOLUTE, RELATIVE, norms
+from tfmatrix.judge.tensors import norms
 from tfmatrix.judge.verdicts import FAILING, Finding
+from tfmatrix.judge.views import ABSOLUTE, RELATIVE
 from tfmatrix.store.documents import Summary, is_whole
 from tfmatrix.store.results import LoadedArm
 from tfmatrix.worker.shared import names

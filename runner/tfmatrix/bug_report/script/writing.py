@@ -7,7 +7,7 @@ from tfmatrix.bug_report.reported_row import Subject
 from tfmatrix.bug_report.script import arrays, case_code, given, given_data, joining, literals, watching
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_data import Data
-from tfmatrix.report.sentences import counted
+from tfmatrix.report.phrases import counted
 from tfmatrix.store.results import Results
 
 ARRAYS = "reproduce.npz"
