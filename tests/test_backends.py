@@ -27,7 +27,7 @@ class MadeUp(Backend):
         pass
 
     def prepare(self, lock, host, config):
-        return Runtime("made-up", {}, launch=None)
+        return Runtime(identity={}, launch=None)
 
     def check(self):
         yield Finding("made-up", "in order")
@@ -62,9 +62,9 @@ def lock_for(platform):
 
 
 def record_prepares(monkeypatch, entry, context):
-    """Make a backend's `prepare` return its name, and build nothing."""
+    """Make a backend's `prepare` say which backend it is, and build nothing."""
     backend_class = type(entry.open(context))
-    monkeypatch.setattr(backend_class, "prepare", lambda *_: entry.name)
+    monkeypatch.setattr(backend_class, "prepare", lambda *_: Runtime({"prepared by": entry.name}, launch=None))
 
 
 def test_an_added_entry_can_be_chosen_by_the_flag_and_by_the_variable(project, made_up, monkeypatch):
@@ -112,7 +112,8 @@ def test_where_a_cell_is_placed(project, monkeypatch, own_platform, chosen, plat
     monkeypatch.setattr(placement, "this_platform", lambda: own_platform)
     for entry in table.BACKENDS.values():
         record_prepares(monkeypatch, entry, project.build_context())
-    assert placement_for(project, chosen).prepare(lock_for(platform), host) == expected
+    runtime = placement_for(project, chosen).prepare(lock_for(platform), host)
+    assert runtime.backend == runtime.identity["prepared by"] == expected
 
 
 def test_auto_says_once_that_there_is_no_engine(project, monkeypatch, capsys):
@@ -121,7 +122,7 @@ def test_auto_says_once_that_there_is_no_engine(project, monkeypatch, capsys):
 
     auto = placement_for(project, "auto")
     for _ in range(2):
-        assert auto.prepare(lock_for("linux/amd64"), "local") == "venv"
+        assert auto.prepare(lock_for("linux/amd64"), "local").backend == "venv"
     assert capsys.readouterr().err == "Using virtual environments, since no Docker engine answers.\n"
 
 

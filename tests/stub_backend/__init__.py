@@ -45,7 +45,7 @@ class StubBackend(Backend):
         def launch(variables):
             return PipeChannel([sys.executable, *_arguments_with_overlay()], env=variables | own_variables)
 
-        return Runtime(backend=STUB.name, identity={}, launch=launch)
+        return Runtime(identity={}, launch=launch)
 
 
 STUB = BackendEntry(name="stub", open=StubBackend)

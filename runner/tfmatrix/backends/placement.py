@@ -1,5 +1,6 @@
 """Decide which backend runs an environment, and on which machine."""
 
+import dataclasses
 import threading
 
 from tfmatrix.backends import table
@@ -35,7 +36,8 @@ class Placement:
         else:
             host_table = None
             entry = self._for_this_machine(lock.environment)
-        return self._open(entry).prepare(lock, host_table, self.config)
+        runtime = self._open(entry).prepare(lock, host_table, self.config)
+        return dataclasses.replace(runtime, backend=entry.name)
 
     def _open(self, entry: BackendEntry) -> Backend:
         with self._opening:

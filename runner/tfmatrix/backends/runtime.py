@@ -39,7 +39,7 @@ class Channel(Protocol):
 class Runtime:
     """An environment that is built on its host."""
 
-    backend: str
     identity: dict[str, str]  # all that could change a result, apart from the lock and the machine
     launch: Callable[[dict[str, str]], Channel]  # starts a worker, given all of its environment variables
     emulated: bool = False
+    backend: str = ""  # `Placement` fills in the name from the table

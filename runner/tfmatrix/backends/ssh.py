@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfmatrix.backends import table, tarballs
+from tfmatrix.backends import tarballs
 from tfmatrix.backends.backend import Backend, Finding
 from tfmatrix.backends.pipes import PipeChannel, last_line
 from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
@@ -80,7 +80,7 @@ class SshBackend(Backend):
             script = f'exec env -i {given} {own} "$c/{python_name}/bin/python3" {shlex.join(PYTHON_ARGUMENTS)}'
             return PipeChannel(_command_in_cache(destination, script))
 
-        return Runtime(backend=table.SSH.name, identity={"python": python.build}, launch=launch)
+        return Runtime(identity={"python": python.build}, launch=launch)
 
     def check(self) -> Iterator[Finding]:
         if shutil.which(_PROGRAM):

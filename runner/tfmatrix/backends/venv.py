@@ -1,6 +1,5 @@
 """Run workers on this machine, with the lock's packages and a fitting Python."""
 
-from tfmatrix.backends import table
 from tfmatrix.backends.backend import Backend
 from tfmatrix.backends.pipes import PipeChannel
 from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
@@ -25,4 +24,4 @@ class VenvBackend(Backend):
         def launch(variables: dict[str, str]) -> PipeChannel:
             return PipeChannel([str(python), *PYTHON_ARGUMENTS], env=variables | own_variables)
 
-        return Runtime(backend=table.VENV.name, identity={}, launch=launch)
+        return Runtime(identity={}, launch=launch)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import digests, disk, shipped
-from tfmatrix.backends import table, tarballs
+from tfmatrix.backends import tarballs
 from tfmatrix.backends.docker import bases
 from tfmatrix.backends.docker.bases import Base
 from tfmatrix.backends.docker.containers import SCRATCH, ContainerChannel
@@ -71,7 +71,7 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildCont
         command = [*emulator, python, *PYTHON_ARGUMENTS]
         return ContainerChannel(engine, tag, command, env=unset + assignments, cache=context.cache)
 
-    return Runtime(backend=table.DOCKER.name, identity=identity, launch=launch, emulated=bool(emulator))
+    return Runtime(identity=identity, launch=launch, emulated=bool(emulator))
 
 
 def own_images(engine: Engine) -> dict[str, int]:
