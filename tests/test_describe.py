@@ -67,6 +67,11 @@ WAYS_NOT_TO_WRAP = {
     "computed": "WRAP = tf.__version__ == 'none'",
     "indented": "if True:\n    WRAP = 0",
 }
+WAYS_TO_MAKE_A_FUNCTION = {
+    "partial": "functools.partial(as_text)",
+    "object": "type('Text', (), {'__call__': lambda self, x, inner=as_text: inner(x)})()",
+    "layer": "tf.keras.layers.Lambda(as_text)",
+}
 
 
 @pytest.mark.tensorflow
@@ -77,10 +82,20 @@ def test_a_mode_reaches_a_cases_own_functions_however_wrap_is_set(project):
     # This one imports in eager mode alone, and has to be described all the same.
     calls_at_import = "@tf.function\ndef one():\n    return float(tf.ones(()).numpy())\nONE = one()\n"
     project.case("eager_import", f"{calls_at_import}from shared import WRAP\ndef step():\n    return ONE\n")
+    dies_when_traced = "import os\ntf.function(lambda: tf.executing_eagerly() or os._exit(1))()\nWRAP = False\n"
+    project.case("eager_survives", f"{dies_when_traced}def step():\n    return 1.5\nreference = step\n")
+    for name, function in WAYS_TO_MAKE_A_FUNCTION.items():
+        own = NOT_FOR_XLA.replace("@tf.function\n", "") + f"as_text = tf.function({function})\n"
+        project.case(name, f"import functools\nWRAP = False\n{own}")
+        project.case(f"{name}_wrapped", f"import functools\n{own}")
     project.matrix(top='files = ["shared.py"]\nmodes = ["eager", "xla"]')
 
     rows = project.run(status=1)
-    rows.where(mode="eager").assert_agree()
-    for name in WAYS_NOT_TO_WRAP:
+    for name in ("eager_import", "eager_survives"):
+        rows.where(name, "eager").assert_agree()
+    for name in WAYS_TO_MAKE_A_FUNCTION:
+        assert "add `WRAP = False`" in rows.one(f"{name}_wrapped", "eager")["detail"]
+    for name in WAYS_NOT_TO_WRAP | WAYS_TO_MAKE_A_FUNCTION:
+        rows.where(name, "eager").assert_agree()
         row = rows.one(name, "xla")
         assert row["verdict"] == "error" and "XLA" in row["detail"]

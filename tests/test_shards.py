@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from made_up import NOT_RUN, UNSUPPORTED, Run, cell, right, wrong
 from support import IMAGE_PREFIX, docker, program
+from tfmatrix.cli.main import run as tfmatrix
 
 UNREPEATABLE = """
 import os
@@ -103,3 +105,18 @@ def test_the_workflows_jobs_give_the_table_of_one_run(project):
     assert statuses == {"freeze": [0], "linux-amd64": [0], "merge": [0, 0, 1]}
     project.run("--fixtures", artifacts / "fixtures", status=1)
     assert summary.read_text() == (project.folder / "results/table.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "status"),
+    [
+        ({"graph": right, "reference": UNSUPPORTED}, {"graph": wrong}, 1),  # as the first release stored many a case
+        ({"graph": right, "reference": right}, {"graph": wrong}, 1),
+        ({"graph": right, "reference": right}, {"graph": right, "reference": NOT_RUN}, 0),
+    ],
+)
+def test_a_reference_does_not_make_an_earlier_part_outrank_a_whole_later_one(tmp_path, earlier, later, status):
+    first = Run(tmp_path / "earlier").add("one", cell("2.21.0"), eager=right, **earlier).write()
+    second = Run(tmp_path / "later").add("one", cell("2.21.0"), eager=right, **later).write()
+    assert tfmatrix(["merge", str(first), str(second), "--out", str(tmp_path / "merged")]) == 0
+    assert tfmatrix(["report", str(tmp_path / "merged"), "--check"]) == status

@@ -12,14 +12,14 @@ HARMLESS = {
     "own_request": "open('../request.json', 'w').write('[1')",
     "pipe": "os.path.exists('../blob') or os.mkfifo('../blob')",
     "removes_its_parent": "shutil.rmtree('..', ignore_errors=True)",
-    "removes_two_up": "shutil.rmtree('../../blobs', ignore_errors=True)",
+    "removes_two_up": "shutil.rmtree('../..', ignore_errors=True)",
 }
 # These reach the worker's own files, whose place no case has a reason to know.
-OWN = "glob.glob('../../../jobs/' + os.getcwd().split('job-')[-1].split('/')[0])[0]"
+OWN = "glob.glob('../../../../jobs/' + os.getcwd().split('job-')[-1].split('/')[0])[0]"
 HARMFUL = {
     "folder_among_blobs": f"os.makedirs({OWN} + '/out/' + 64 * 'a', exist_ok=True)",
     "garbled_report": f"open({OWN} + '/report.json', 'w').write('[1'); os._exit(0)",
-    "removes_blobs": "shutil.rmtree('../../../blobs', ignore_errors=True)",
+    "removes_blobs": "shutil.rmtree('../../../../blobs', ignore_errors=True)",
     "kills_worker": "os.kill(os.getppid(), 15); time.sleep(5)",
 }
 
@@ -45,6 +45,40 @@ def test_a_case_that_breaks_the_worker_costs_only_its_own_row(stub):
         assert "TensorFlow" not in rows.one(name)["detail"]
         assert rows.one(f"{name}_innocent")["verdict"] == "identical"
     assert stub.workers() == []
+
+
+def test_a_case_whose_folder_another_deletes_is_not_blamed_or_cached(stub):
+    stub.write("data.txt", "1.5")
+    waiting = stub.folder / "waiting"
+    done = stub.folder / "done"
+    stub.case(
+        "deletes",
+        f"""
+        import shutil, time
+        if not os.path.exists({str(done)!r}):
+            while not os.path.exists({str(waiting)!r}):
+                time.sleep(0.01)
+            shutil.rmtree(os.path.abspath("../../.."), ignore_errors=True)
+            open({str(done)!r}, "w").close()
+        def step():
+            return 1.5
+        """,
+    )
+    stub.case(
+        "reads",
+        f"""
+        import time
+        open({str(waiting)!r}, "w").close()
+        while not os.path.exists({str(done)!r}):
+            time.sleep(0.01)
+        VALUE = float(open("data.txt").read())
+        def step():
+            return VALUE
+        """,
+    )
+    stub.matrix(top='modes = ["eager"]\nfiles = ["data.txt"]\ntimeout = 60')
+    assert stub.run("--jobs", 2, status=1).one("reads")["verdict"] == "not-run"
+    stub.run().assert_agree()
 
 
 def test_a_tensorflow_that_cannot_be_imported_is_tried_once(stub):

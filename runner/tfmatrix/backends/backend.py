@@ -18,7 +18,7 @@ class Finding:
 
 
 class Backend(Protocol):
-    """A way to start workers. A class that inherits from this one has to write only `prepare`.
+    """A way to start workers. A subclass has to write `prepare`, and `check_host` if it has a `host_key`.
 
     A run opens each backend once, and may call it from several threads at a time.
     """

@@ -95,7 +95,8 @@ def _case_table(name: str, matrix: Matrix | None) -> CaseTable:
         beside = map(str, Path(name).parent.glob("*.py"))
         raise Problem(f"{name} is no file and no built-in case; {nearest(name, [*in_matrix, *BUILT_IN, *beside])}")
 
-    kind = kinds.CASE if name.endswith(kinds.CASE.suffixes) else kinds.MODEL
+    fitting = [kind for kind in kinds.KINDS.values() if name.endswith(kind.suffixes)]
+    kind = fitting[0] if fitting else kinds.MODEL  # a SavedModel is a folder, and has no suffix
     return CaseTable.model_validate({kind.name: os.path.abspath(name)})
 
 

@@ -85,12 +85,17 @@ class Executor:
 
     def describe(self, cell: Cell, case: CaseRecord) -> Description:
         """Have the cell import the case. Each cell does, since what a case defines may depend on the version."""
+        return self._descriptions.get((cell, case.name), functools.partial(self._import, cell, case))
 
-        def ask() -> Description:
-            digest = self.evidence(Job(cell, Describe(), case))
-            return Description(digest, self.cache.get(Evidence, digest).facts)
+    def _import(self, cell: Cell, case: CaseRecord) -> Description:
+        digest = self.evidence(Job(cell, Describe(), case))
+        evidence = self.cache.get(Evidence, digest)
+        if evidence.facts or evidence.limit:
+            return Description(digest, evidence.facts)
 
-        return self._descriptions.get((cell, case.name), ask)
+        # A case with `WRAP = False` may call a tf.function as it is imported, and that may work in eager mode alone.
+        digest = self.evidence(Job(cell, Describe(functions_eagerly=True), case))
+        return Description(digest, self.cache.get(Evidence, digest).facts)
 
     def known_description(self, cell: Cell, case: CaseRecord) -> Description | None:
         return self._descriptions.if_made((cell, case.name))

@@ -173,6 +173,9 @@ class CaseTable(Table):
         return self
 
 
+_KEYS_OF_ANY_HOST = ("platform",)  # each other key selects a backend
+
+
 class Host(Table):
     ssh: Text | None = Field(None, description="A destination for ssh: cells run natively there.")
     docker: Text | None = Field(None, description="An ssh:// address or the name of a Docker context.")
@@ -180,7 +183,8 @@ class Host(Table):
 
     @model_validator(mode="after")
     def _one_way(self) -> "Host":
-        self._exactly_one("ssh", "docker")
+        backends = [key for key in Host.model_fields if key not in _KEYS_OF_ANY_HOST]
+        self._exactly_one(*backends)
         is_mac = self.platform is not None and self.platform.startswith("macos")
         if self.docker and is_mac:
             raise ValueError("a container on a Mac is Linux; use `ssh` to measure macOS")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Accept, Arm, CaseRecord, CellRecord, Evidence, Manifest
 from tfmatrix.store.publish import files_of
@@ -18,7 +19,7 @@ class _Group:
     """The arms of one case in one cell. They stay together, since they are compared with each other."""
 
     arms: list[Arm]
-    ran: int  # how many of them ran
+    ran: int  # as `_count_ran` counts them
 
 
 def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
@@ -106,11 +107,19 @@ def _groups_of(part: Results) -> dict[CaseAndCell, _Group]:
     for arm in part.manifest.arms:
         arms_by_key.setdefault((arm.case, arm.cell), []).append(arm)
 
-    groups = {}
-    for key, arms in arms_by_key.items():
-        ran = [arm for arm in arms if part.has_run(arm)]
-        groups[key] = _Group(arms, ran=len(ran))
-    return groups
+    return {key: _Group(arms, _count_ran(part, arms)) for key, arms in arms_by_key.items()}
+
+
+def _count_ran(part: Results, arms: list[Arm]) -> int:
+    """Count the modes that ran. Having a reference adds nothing, but one that did not run counts against them."""
+    count = 0
+    for arm in arms:
+        has_run = part.has_run(arm)
+        if arm.mode == REFERENCE and not has_run:
+            count -= 1
+        elif arm.mode != REFERENCE and has_run:
+            count += 1
+    return count
 
 
 def _distinct_accepts(parts: Sequence[Results]) -> list[Accept]:

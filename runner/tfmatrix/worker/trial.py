@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import gc
 from typing import Any, Callable, NamedTuple
 
@@ -143,7 +142,7 @@ class Trial:
 
     def _prepare_step(self) -> None:
         arguments = [self.model] if self.case.build else []
-        step = functools.partial(self.case.step, *arguments)
+        step = guards.BoundStep(self.case.step, *arguments)
         self.runner.prepare(step, self.case.wrap, self.inputs, self._current_inventory)
 
     def begin(self, nudge: int, units: int) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""Run the step in a tf.function. Grappler's switch is process-wide, so it also reaches a case's own graphs."""
+"""Run the step in a tf.function."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from .runner import Step
 
 
 class GraphRunner(DirectRunner):
+    def govern_own_graphs(self) -> None:
+        """They are graphs already, and Grappler's switch is process-wide."""
+
     def wrapped(self, step: Step) -> Step:
         return tf.function(step)
 

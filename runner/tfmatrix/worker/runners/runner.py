@@ -29,10 +29,14 @@ class Runner(abc.ABC):
     def __init__(self, tracker: VariableTracker) -> None:
         self.tracker = tracker
 
-    def govern_own_graphs(self) -> None:  # noqa: B027 - most modes need nothing
-        """Make this mode apply to the graphs that a case with `WRAP = False` makes. This comes before its import."""
+    @abc.abstractmethod
+    def govern_own_graphs(self) -> None:
+        """Make this mode apply to the graphs that a case with `WRAP = False` makes. This comes before its import.
 
-    def check(self, facts: CaseFacts, fixture: FixtureSpec | None) -> None:  # noqa: B027
+        A runner that cannot must refuse such a case in `check`, or its arm would pass without having been in the mode.
+        """
+
+    def check(self, facts: CaseFacts, fixture: FixtureSpec | None) -> None:  # noqa: B027 - it is optional
         """Raise Unsupported if the case cannot run in this mode."""
 
     def govern_own_models(self, inventory: Inventory) -> None:  # noqa: B027

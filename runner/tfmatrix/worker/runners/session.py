@@ -43,6 +43,9 @@ class SessionRunner(Runner):
         self._fetches: dict[str, Any] = {}  # None for an output that is None
         self._all_updates: Any = None
 
+    def govern_own_graphs(self) -> None:
+        """There is no way to, so `check` refuses such a case."""
+
     def check(self, facts: CaseFacts, fixture: FixtureSpec | None) -> None:
         if not facts.wrap:
             raise Unsupported("a step with WRAP = False makes its own graphs, so it has no session mode")

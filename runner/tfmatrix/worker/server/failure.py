@@ -48,7 +48,7 @@ class Unsupported(Exception):
 
 def scrub(text: str, folders: JobFolders) -> str:
     """Take this machine's paths out of a message."""
-    own = (folders.work, folders.case, folders.case.parent, folders.scratch)
+    own = (folders.work, folders.work.parent, folders.case, folders.case.parent, folders.scratch)
     for path in (*own, os.environ["TFMATRIX_SITE"], sys.prefix):
         names_this_machine = len(str(path)) > len("/usr/local")
         if names_this_machine:

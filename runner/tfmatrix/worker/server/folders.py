@@ -3,10 +3,11 @@
     tfmatrix_worker/     this code
     blobs/               bytes from the controller
     jobs/N/              a job's request and report, and in out/ the bytes that it hands back
-    cases/job-N/work/    the case's files, and its working folder
-    cases/job-N/tmp/     its home, and its temporary files
+    cases/N/job-N/work/  the case's files, and its working folder
+    cases/N/job-N/tmp/   its home, and its temporary files
 
-Cases write to paths such as `../out` or `../../result.json`, so nothing that the worker reads lies near them.
+Cases write to paths such as `../out` or `../../result.json`, so the two folders above a working folder belong to its
+job alone, and nothing that the worker reads lies near them.
 """
 
 from __future__ import annotations
@@ -30,6 +31,6 @@ class JobFolders:
         self.partial = self.private / "partial"  # a file that is being written
         self.out = self.private / "out"
 
-        self.case = scratch / "cases" / f"job-{number}"
-        self.work = self.case / "work"
-        self.tmp = self.case / "tmp"
+        self.case = scratch / "cases" / str(number)
+        self.work = self.case / f"job-{number}" / "work"
+        self.tmp = self.work.with_name("tmp")

@@ -115,6 +115,10 @@ class JobProcess:
     def outcome(self) -> Answer | RunAgain:
         """Say what became of a process that has ended."""
         report = self._take_report()
+        has_failed = report is None or report.is_provisional or isinstance(report.result, Failure)
+        if has_failed and not self.folders.case.exists():  # another case may have done it, so this one is not blamed
+            return self._answer(Failure(Cause.WORKER, "its folder was deleted while it ran"))
+
         if report and report.is_provisional:
             return self._with_provisional(report)
         if report is None or self._limit_passed:

@@ -100,7 +100,7 @@ class Describe(Task):
 
     module = "describe"
     is_arm = False
-    functions_eagerly: bool = False
+    functions_eagerly: bool = False  # whether a tf.function that the import calls runs op by op
 
 
 @dataclass(frozen=True)

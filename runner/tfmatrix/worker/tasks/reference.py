@@ -17,6 +17,10 @@ from .arm import runs_for
 def run(job: Job, task: RunReference) -> Recording:
     settings.execute_eagerly()
     settings.apply_axes(job.request.settings)
+    facts = job.case.facts
+    if facts and not facts.wrap:  # its import may work in eager mode alone
+        settings.run_functions_eagerly()
+
     randomness.seed()
     reference = load_case(job).reference
     if reference is None:

@@ -10,7 +10,7 @@ from typing import Any, Callable
 import tensorflow as tf
 
 from ..server.failure import CaseError
-from .own_code import is_own_file
+from .own_code import has_own_class, is_own_file
 
 # The methods of a Keras model that make a graph of their own.
 _METHODS_WITH_GRAPHS = ("fit", "predict", "evaluate", "train_on_batch", "test_on_batch", "predict_on_batch")
@@ -36,9 +36,20 @@ def before(owner: Any, name: str, hook: Callable[..., None]) -> Iterator[None]:
         setattr(owner, name, original)
 
 
+class BoundStep(functools.partial):  # type: ignore[type-arg]
+    """The step with its model. It is the runner, and not the case, that makes a tf.function of this."""
+
+
 def is_own_function(function: Any) -> bool:
-    """Say whether the case's own code defines a function, looking through one decorator."""
-    function = getattr(function, "__wrapped__", function)
+    """Say whether something callable is the case's own: a function, a partial of one, or an object such as a model."""
+    if isinstance(function, BoundStep):
+        return False
+    if isinstance(function, functools.partial):
+        return is_own_function(function.func)
+    if isinstance(function, tf.keras.layers.Layer) or has_own_class(function):
+        return True
+
+    function = getattr(function, "__wrapped__", function)  # looks through one decorator
     code = getattr(function, "__code__", None)
     return is_own_file(getattr(code, "co_filename", None))
 
