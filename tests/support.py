@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from stub_backend.forked import ForkedCommand
 from tfmatrix.backends.docker.containers import owner_label
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import obtain
@@ -179,3 +180,8 @@ class StubProject(Project):
         super().__init__(root, None)
         paths = [str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
         self.env.update(TFMATRIX_BACKEND="stub", PYTHONPATH=os.pathsep.join(paths))
+
+    def start(self, *words, env=None, prefix=(), signal_at=None):
+        if prefix or "PYTHONPATH" in (env or {}):  # these need a new interpreter
+            return super().start(*words, env=env, prefix=prefix)
+        return ForkedCommand(list(map(str, words)), self.folder, {**self.env, **(env or {})}, signal_at)

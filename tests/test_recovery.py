@@ -8,8 +8,6 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from support import RANDOM, Rows, in_private_mounts, wait_for
@@ -19,7 +17,6 @@ from tfmatrix.store.results import open_results
 
 GOOD = "def step():\n    return 1.5\n"
 STEP_THAT_MARKS = "def step():\n    mark()\n    return np.arange(1000.0)\n"
-SIGNALLED = Path(__file__).with_name("signalled.py")
 
 
 def start_blocked(project, *words):
@@ -126,8 +123,9 @@ def test_a_damaged_cache_entry_is_made_again(stub):
 
 def run_signalled(project, how, moment, place):
     """Run until just before the `moment`th change to a file in `place`, which may never come."""
-    command = [sys.executable, SIGNALLED, str(int(how)), str(moment), place, "run", "--jobs", "1"]
-    return subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
+    process = project.start("run", "--jobs", 1, signal_at=(how, moment, place))
+    out, errors = process.communicate()
+    return subprocess.CompletedProcess("run", process.returncode, out, errors)
 
 
 def was_killed(project, moment, place):
