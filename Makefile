@@ -14,7 +14,7 @@ test: $(READY_DEV)  ## what CI runs
 	$(PYTEST) $(ARGS)
 
 test-quick: $(READY_DEV)  ## all that needs neither TensorFlow nor Docker
-	$(PYTEST) -m "not tensorflow and not exhaustive" $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(PYTEST) -m "not tensorflow and not exhaustive" $(ARGS)
 
 test-all: $(READY_DEV)  ## also every known case in every cell, and the other long tests
 	$(PYTEST) -m "" $(ARGS)

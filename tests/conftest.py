@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import stub_backend
 from support import IMAGE_PREFIX, ROOT, Project, StubProject, docker, lacking
 
 # Every run tries the same examples, and none depends on how busy the machine is.
@@ -33,6 +34,8 @@ def pytest_configure(config):
         os.environ[SHARED] = tempfile.mkdtemp(prefix="tfmatrix-tests-")
         # The tests start tfmatrix hundreds of times, and it may be set to write no bytecode itself.
         compileall.compile_dir(ROOT / "runner", quiet=2)
+        os.environ["STUB_WORKER"] = os.path.join(os.environ[SHARED], "stub-worker")
+        stub_backend.write_worker(os.environ["STUB_WORKER"])
 
 
 def pytest_unconfigure(config):

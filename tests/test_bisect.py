@@ -185,8 +185,8 @@ def test_the_use_of_keras_is_found_by_running_the_case(project, monkeypatch, ten
         ("resnet50 --old 2.15.1 --new 2.22.0 --cell host=mini", "no [hosts.mini]"),
     ],
 )
-def test_bad_input_gets_one_error(project, words, said):
-    done = project.tfmatrix("bisect", *words.split(), status=2)
+def test_bad_input_gets_one_error(stub, words, said):
+    done = stub.tfmatrix("bisect", *words.split(), status=2)
     assert done.stdout == ""
     assert done.stderr.count("tfmatrix: ") == 1
     assert said in done.stderr

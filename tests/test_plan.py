@@ -152,15 +152,15 @@ def test_a_renamed_wheel_is_refused(tmp_path, name):
         planned(tmp_path, f'{HEAD}[matrix]\ntensorflow = {{ wheel = "{name}" }}')
 
 
-def test_plan_builds_and_writes_nothing(project):
-    project.tfmatrix("init")
-    assert "24 arms" in project.tfmatrix("plan").stdout
-    assert [path.name for path in project.folder.iterdir()] == ["matrix.toml"]
-    assert "exists already" in project.tfmatrix("init", status=2).stderr
+def test_plan_builds_and_writes_nothing(stub):
+    stub.tfmatrix("init")
+    assert "24 arms" in stub.tfmatrix("plan").stdout
+    assert [path.name for path in stub.folder.iterdir()] == ["matrix.toml"]
+    assert "exists already" in stub.tfmatrix("init", status=2).stderr
 
 
-def test_the_published_schema_is_current(project):
-    schema = json.loads(project.tfmatrix("schema").stdout)
+def test_the_published_schema_is_current(stub):
+    schema = json.loads(stub.tfmatrix("schema").stdout)
     assert schema == json.loads((ROOT / "docs/matrix.schema.json").read_text())
     reference = (ROOT / "docs/matrix.md").read_text()
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}

@@ -17,19 +17,19 @@ FORMAT_1 = ROOT / "tests/data/format-1.zip"
 
 
 @pytest.fixture
-def results(project):
-    shutil.unpack_archive(FORMAT_1, project.folder)
-    return project.folder / "results"
+def results(stub):
+    shutil.unpack_archive(FORMAT_1, stub.folder)
+    return stub.folder / "results"
 
 
-def test_results_of_format_1_open_as_a_zip_and_as_a_folder(project, results):
-    rows = project.rows(FORMAT_1)
-    assert rows == project.rows(results)
+def test_results_of_format_1_open_as_a_zip_and_as_a_folder(stub, results):
+    rows = stub.rows(FORMAT_1)
+    assert rows == stub.rows(results)
     assert rows.one("leaky_slope_above_one", "graph", "mode", onednn=True)["verdict"] == "diverges"
     assert rows.one("xla_gather_out_of_range", "graph", "mode", onednn=True)["verdict"] == "error"
     rows.where("keras_batchnorm").assert_agree()
-    project.tfmatrix("merge", FORMAT_1, "--out", "merged")
-    assert project.rows("merged") == rows
+    stub.tfmatrix("merge", FORMAT_1, "--out", "merged")
+    assert stub.rows("merged") == rows
 
 
 @pytest.mark.tensorflow
@@ -41,44 +41,44 @@ def test_fixtures_of_format_1_start_a_new_run(project):
     project.rows("merged").where("keras_batchnorm").assert_agree()
 
 
-def test_the_table_fits_80_columns_and_has_a_legend(project):
-    table = project.tfmatrix("report", FORMAT_1).stdout
+def test_the_table_fits_80_columns_and_has_a_legend(stub):
+    table = stub.tfmatrix("report", FORMAT_1).stdout
     assert max(map(len, table.splitlines())) <= 80 and "DIVERGES   a real difference" in table
 
 
-def test_a_newer_format_is_refused(project, results):
+def test_a_newer_format_is_refused(stub, results):
     manifest = json.loads((results / "manifest.json").read_text())
     (results / "manifest.json").write_text(json.dumps({**manifest, "format": 2}))
-    assert "upgrade tfmatrix" in project.tfmatrix("report", status=2).stderr
+    assert "upgrade tfmatrix" in stub.tfmatrix("report", status=2).stderr
 
 
-def test_damaged_evidence_is_refused(project, results):
+def test_damaged_evidence_is_refused(stub, results):
     path = next((results / "evidence").iterdir())
     path.write_text(path.read_text() + " ")
-    assert "damaged" in project.tfmatrix("report", status=2).stderr
+    assert "damaged" in stub.tfmatrix("report", status=2).stderr
 
 
 @pytest.mark.parametrize("name", ["../escaped", "a/../../escaped", "..\\escaped", "/escaped"])
-def test_a_zip_cannot_write_outside_its_folder(project, name):
-    with zipfile.ZipFile(project.folder / "theirs.zip", "w") as theirs:
-        theirs.writestr(name if name[0] != "/" else f"{project.folder}{name}", "")
-    (project.folder / "tmp").mkdir()
-    refused = project.tfmatrix("report", "theirs.zip", status=2, env={"TMPDIR": str(project.folder / "tmp")})
-    assert "outside its folder" in refused.stderr and not list(project.folder.rglob("escaped"))
+def test_a_zip_cannot_write_outside_its_folder(stub, name):
+    with zipfile.ZipFile(stub.folder / "theirs.zip", "w") as theirs:
+        theirs.writestr(name if name[0] != "/" else f"{stub.folder}{name}", "")
+    (stub.folder / "tmp").mkdir()
+    refused = stub.tfmatrix("report", "theirs.zip", status=2, env={"TMPDIR": str(stub.folder / "tmp")})
+    assert "outside its folder" in refused.stderr and not list(stub.folder.rglob("escaped"))
 
 
-def test_a_zip_that_unpacks_to_too_much_is_refused_unread(project):
-    with zipfile.ZipFile(project.folder / "theirs.zip", "w") as theirs:
+def test_a_zip_that_unpacks_to_too_much_is_refused_unread(stub):
+    with zipfile.ZipFile(stub.folder / "theirs.zip", "w") as theirs:
         theirs.writestr("manifest.json", "")
         theirs.filelist[0].file_size = archive.MOST_BYTES + 1
-    assert "the limits are 4.0 GB" in project.tfmatrix("report", "theirs.zip", status=2).stderr
+    assert "the limits are 4.0 GB" in stub.tfmatrix("report", "theirs.zip", status=2).stderr
 
 
 @pytest.mark.parametrize("words", [["run"], ["freeze"], ["merge", FORMAT_1]])
-def test_out_never_overwrites_another_folder(project, words):
-    project.matrix(cases='["resnet50"]')
-    mine = project.write("mine/manifest.json", '{"format": 1}')
-    assert "not tfmatrix's" in project.tfmatrix(*words, "--out", "mine", status=2).stderr
+def test_out_never_overwrites_another_folder(stub, words):
+    stub.matrix(cases='["resnet50"]')
+    mine = stub.write("mine/manifest.json", '{"format": 1}')
+    assert "not tfmatrix's" in stub.tfmatrix(*words, "--out", "mine", status=2).stderr
     assert list(mine.parent.iterdir()) == [mine]
 
 

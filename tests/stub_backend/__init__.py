@@ -2,32 +2,46 @@
 
 All else is real: the command, the worker's main loop, its processes and limits, the messages, freezing, nudging and
 recording. The files in `overlay` replace the few modules of the worker that need TensorFlow. `python -m stub_backend`
-is the `tfmatrix` command with this backend added, under the name "stub".
+is the `tfmatrix` command with this backend added, under the name "stub". `StubProject` runs it.
 
 A case for it has `inputs()`, `step()` and perhaps `build()` and `reference()`, in numpy. It finds the name of its
 mode's runner in the variable STUB_RUNNER, and its cell's version in STUB_TENSORFLOW. Only the environments whose locks
 ship with tfmatrix can be used without a package index.
 """
 
+import compileall
+import os
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
 
+from tfmatrix import shipped
 from tfmatrix.backends.backend import Backend
 from tfmatrix.backends.pipes import PipeChannel
-from tfmatrix.backends.runtime import PYTHON_ARGUMENTS, Runtime
+from tfmatrix.backends.runtime import Runtime
 from tfmatrix.backends.table import BACKENDS, BackendEntry
 from tfmatrix.cli.main import main as tfmatrix
 
 OVERLAY = Path(__file__).with_name("overlay")
 
 
-def _arguments_with_overlay():
-    """The usual start of a worker, with the overlay copied over its code before that is imported."""
-    *flags, boot = PYTHON_ARGUMENTS
-    unpack, _, serve = boot.partition("from tfmatrix_worker")
-    copy = f"import shutil; shutil.copytree({str(OVERLAY)!r}, sys.path[0] + '/tfmatrix_worker', dirs_exist_ok=True); "
-    return [*flags, f"{unpack}{copy}from tfmatrix_worker{serve}"]
+# Like the usual start of a worker, but it links to the code in its argument in place of unpacking what it is sent.
+BOOT = """
+import os, sys, tempfile
+sys.stdin.buffer.read(int(sys.stdin.buffer.read(10)))
+scratch = sys.path[0] = os.path.realpath(tempfile.mkdtemp(prefix="tfmatrix-"))
+os.symlink(sys.argv[1], scratch + "/tfmatrix_worker")
+from tfmatrix_worker.server.main import serve
+serve(scratch)
+"""
+
+
+def write_worker(folder):
+    """Put the worker's code with the overlay in a folder, compiled once for all runs. STUB_WORKER has to name it."""
+    for source in (shipped.PACKAGE / "worker", OVERLAY):
+        shutil.copytree(source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    compileall.compile_dir(folder, quiet=2)
 
 
 class StubBackend(Backend):
@@ -43,7 +57,9 @@ class StubBackend(Backend):
         }
 
         def launch(variables):
-            return PipeChannel([sys.executable, *_arguments_with_overlay()], env=variables | own_variables)
+            return PipeChannel(
+                [sys.executable, "-S", "-c", BOOT, os.environ["STUB_WORKER"]], env=variables | own_variables
+            )
 
         return Runtime(identity={}, launch=launch)
 
