@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..shared import wire
+from ..shared import scheme, wire
 from ..shared.messages import CaseSpec, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
 from . import failure, startup
 from .folders import JobFolders
@@ -46,6 +46,13 @@ class Job:
     def mode(self) -> ModeSpec:
         assert self.request.mode, "this task needs a mode"
         return self.request.mode
+
+    @property
+    def scheme(self) -> scheme.Scheme:
+        """The fixture's scheme, so that its arms compare with earlier ones. A new fixture gets the newest."""
+        if self.request.fixture:
+            return scheme.SCHEMES[self.request.fixture.scheme]
+        return scheme.SCHEMES[scheme.SCHEME]
 
     def note(self, text: str) -> None:
         if text not in self.notes:

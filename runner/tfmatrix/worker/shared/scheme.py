@@ -8,6 +8,7 @@ Both draw on a hash instead of a random generator, so that they give the same bi
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -15,7 +16,18 @@ import numpy as np
 
 Array = Any  # numpy.typing is younger than the oldest numpy that a cell may have
 
-SCHEME = "1"
+
+@dataclasses.dataclass(frozen=True)
+class Scheme:
+    """One way to run an arm and to record it. A fixture names the scheme that its arms use."""
+
+    name: str
+    # Whether random layers stay on, and they and shuffles draw alike everywhere. If not, such layers are switched off.
+    fixes_draws: bool
+
+
+SCHEMES = {each.name: each for each in (Scheme("1", fixes_draws=False), Scheme("2", fixes_draws=True))}
+SCHEME = "1"  # of new fixtures
 # The numbers of the nudges that an arm runs. Number 0 stands for the fixture itself.
 NUDGES = (1, 2, 3)
 # The length of a sketch. It is prime, so that it seldom lines up with a tensor's rows.
