@@ -9,6 +9,7 @@ from test_cell_ids import CELLS
 from tfmatrix.store import documents
 from tfmatrix.store.publish import Frozen
 from tfmatrix.worker.shared.messages import CaseFacts, Cause
+from tfmatrix.worker.shared.scheme import SCHEMES
 
 TEXT = st.text('ab/ "\\\n\0é😀', max_size=8)
 DIGEST = st.binary(min_size=32, max_size=32).map(bytes.hex)
@@ -52,7 +53,8 @@ FREE_FORM = by_name(SCALAR | some(SCALAR) | by_name(SCALAR))
 ARRAY = records(documents.StoredArray, dtype=TEXT, shape=some(COUNT), blob=DIGEST)
 FIXTURE = records(
     documents.Fixture,
-    **texts("scheme", "frozen_by"),
+    scheme=st.sampled_from(list(SCHEMES)),
+    frozen_by=TEXT,
     **flags("movable", "sixteen_bit", "keras"),
     inputs=by_name(ARRAY),
     variables=by_name(ARRAY),

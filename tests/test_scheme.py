@@ -48,7 +48,7 @@ def digest(array):
 def test_golden_vectors():
     values = np.arange(1, 100_001) / 7
     single = values.astype(np.float32)
-    assert (scheme.SCHEME, scheme.BUCKETS, scheme.NUDGES) == ("1", 509, (1, 2, 3))
+    assert (scheme.SCHEME, scheme.BUCKETS, scheme.NUDGES) == ("2", 509, (1, 2, 3))
     found = [
         scheme.nudge(single, 1, 1024),
         scheme.nudge(single, 3, 1),

@@ -170,8 +170,9 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
 def _why_incomparable(a: LoadedArm, b: LoadedArm) -> str:
     ours = a.evidence
     theirs = b.evidence
-    if ours.scheme != theirs.scheme:
-        return "they were sketched under different schemes; run both with one version of tfmatrix"
+    # Every scheme names and sketches alike, so the arms of a script, which has no fixture, compare under any two.
+    if ours.scheme != theirs.scheme and (a.fixture or b.fixture):
+        return "they ran under different schemes; run the newer again with `--fixtures` and the older results"
     if ours.start != theirs.start:
         return "they started from different fixtures; run `tfmatrix freeze` once, and give both runs its `--fixtures`"
 

@@ -7,7 +7,8 @@ from tfmatrix.judge.measures import Measures, place
 from tfmatrix.judge.verdicts import Finding
 from tfmatrix.report import drift_words
 from tfmatrix.report.escaping import one_line
-from tfmatrix.report.phrases import counted, distinct, listed, ratio, sentence, share
+from tfmatrix.report.hints import hint
+from tfmatrix.report.phrases import counted, distinct, ratio, sentence, share
 from tfmatrix.store.documents import Accept
 
 # A passing row gets a warning if a fault of this relative size could hide in it.
@@ -16,9 +17,6 @@ LARGE_BLIND_SPOT = 0.01
 HUGE_DIFFERENCE = 1e300
 
 _NOTABLE_COSINE = 0.995  # a higher one would print as 1.00
-_TINY_ABSOLUTE_DIFFERENCE = 1e-6
-_SMALL_RELATIVE_DIFFERENCE = 0.01
-_NO_RESPONSE = 1e-9
 
 _CURE_FOR_UNSTABLE = (
     "That is usually unseeded randomness, state outside variables, or a race between threads: "
@@ -100,7 +98,7 @@ def _verdict_sentences(comparison: Comparison, names: tuple[str, str], say_where
         parts = [_failing_tensors(comparison)]
         if measures.tensors > 1:
             parts.append(figures(measures))
-        parts.append(_hint(comparison))
+        parts.append(hint(comparison))
         return parts
     if verdict == "unstable":
         return [f"Between two runs of {culprits}, {_failing_tensors(comparison)}", _CURE_FOR_UNSTABLE]
@@ -150,29 +148,6 @@ def _example(finding: Finding, comparison: Comparison) -> str:
     if elementwise.index:
         return f" ({ours} against {theirs} at {place('', elementwise)})"
     return f" ({ours} against {theirs})"
-
-
-def _hint(comparison: Comparison) -> str:
-    """Points out the differences that the rule is known to mistake for faults."""
-    worst = comparison.failing[0]
-    elementwise = comparison.figures.get(worst.name)
-    if elementwise and elementwise.signs_only:
-        return "The two are equal up to sign, which is innocent only where the sign is free, as for singular vectors."
-    if worst.difference is None or not worst.distance:
-        return ""
-
-    absolute_difference = elementwise.largest if elementwise else worst.distance
-    if absolute_difference < _TINY_ABSOLUTE_DIFFERENCE:
-        return "The absolute difference is under 1e-6, which may be round-off in a value that cancels."
-
-    is_small = worst.difference < _SMALL_RELATIVE_DIFFERENCE
-    ignores_nudges = worst.response is not None and worst.response < _NO_RESPONSE
-    if is_small and ignores_nudges:
-        return "No nudge reaches this output, so round-off in a long sum would stay too."
-    if is_small and comparison.still_inputs:
-        still = listed(comparison.still_inputs)
-        return f"No nudge moves the round values of {still}, so round-off from them would stay too."
-    return ""
 
 
 def _blame(names: tuple[str, str], wrong: Sequence[int]) -> str:

@@ -13,6 +13,7 @@ from tfmatrix.plan.axes import AXES, PYTHON
 from tfmatrix.plan.cells import ID, NAME, RESOLVED
 from tfmatrix.store import migrations
 from tfmatrix.worker.shared.messages import CaseFacts
+from tfmatrix.worker.shared.scheme import SCHEMES
 
 FORMAT = 1
 
@@ -85,6 +86,17 @@ class Fixture(Document):
     keras: bool = False
     frozen_by: str = ""
     peak: int = 0  # bytes of memory that freezing took
+
+    @classmethod
+    def decode(cls, data: bytes, what: str) -> "Fixture":
+        """Refuse a later release's scheme, whose arms this one could neither run nor judge."""
+        fixture = super().decode(data, what)
+        if fixture.scheme not in SCHEMES:
+            raise Problem(
+                f"{what} is a fixture of scheme {fixture.scheme!r}, and this tfmatrix knows up to {max(SCHEMES)}; "
+                "upgrade tfmatrix to use it"
+            )
+        return fixture
 
     @functools.cached_property
     def start(self) -> str:

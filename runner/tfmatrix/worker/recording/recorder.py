@@ -67,11 +67,12 @@ def _fill_missing(summaries: list[Json], count: int) -> None:
 class Recorder:
     """Collects runs in this order: the fixture, the fixture again, then the nudges.
 
-    `keep(data, digest=None)` stores bytes and returns their digest.
+    `keep(data, digest=None)` stores bytes and returns their digest. `under` is the job's scheme.
     """
 
-    def __init__(self, keep: Callable[..., str]) -> None:
+    def __init__(self, keep: Callable[..., str], under: scheme.Scheme = scheme.SCHEMES[scheme.SCHEME]) -> None:
         self.keep = keep
+        self.scheme = under
         self.tensors: dict[str, Json] = {}
         self.runs = 0
         # All sketches are stored end to end in one blob. `used` is its length so far, in values.
@@ -160,4 +161,4 @@ class Recorder:
         """Store the sketches, and return the recorded part of the evidence."""
         # The empty array is there because numpy cannot join no arrays at all.
         values = np.concatenate([np.zeros(0), *self.values])
-        return {"scheme": scheme.SCHEME, "tensors": self.tensors, "values": self.keep(values.tobytes())}
+        return {"scheme": self.scheme.name, "tensors": self.tensors, "values": self.keep(values.tobytes())}

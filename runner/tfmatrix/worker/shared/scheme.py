@@ -27,7 +27,7 @@ class Scheme:
 
 
 SCHEMES = {each.name: each for each in (Scheme("1", fixes_draws=False), Scheme("2", fixes_draws=True))}
-SCHEME = "1"  # of new fixtures
+SCHEME = "2"  # of new fixtures
 # The numbers of the nudges that an arm runs. Number 0 stands for the fixture itself.
 NUDGES = (1, 2, 3)
 # The length of a sketch. It is prime, so that it seldom lines up with a tensor's rows.

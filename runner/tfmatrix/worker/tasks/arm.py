@@ -65,7 +65,7 @@ def _record_start(trial: Trial, recorder: Recorder, variable: str, nudges: list[
 
 def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False) -> Recording:
     """Make the evidence of a built trial."""
-    recorder = Recorder(trial.job.keep)
+    recorder = Recorder(trial.job.keep, trial.job.scheme)
     loaded = dict(trial.state.start) if trial.case.own_weights else {}
 
     done = []

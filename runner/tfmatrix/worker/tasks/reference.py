@@ -27,7 +27,7 @@ def run(job: Job, task: RunReference) -> Recording:
         raise Unsupported("the case has no reference()")
 
     inputs = arrays.load_all(job, job.fixture.inputs)
-    recorder = Recorder(job.keep)
+    recorder = Recorder(job.keep, job.scheme)
     for nudge in runs_for(job.fixture):
         # Copies, since a reference may work in place.
         nudged = {name: scheme.nudge(array, nudge, job.fixture.nudge).copy() for name, array in inputs.items()}

@@ -44,7 +44,7 @@ def run(job: Job, task: RunScript) -> Recording | RunAgain:
     for name, stored in task.first_run.items():
         first_run[name] = None if stored is None else arrays.load(job, stored)
 
-    recorder = Recorder(job.keep)
+    recorder = Recorder(job.keep, job.scheme)
     recorder.add(first_run)
     recorder.add(this_run)
     job.note("a script gets the weaker check: its inputs cannot be nudged, so the tolerance decides")
