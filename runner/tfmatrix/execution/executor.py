@@ -71,7 +71,10 @@ class Executor:
         """Put the case's files in the cache, so that an edit in the middle of a run changes nothing."""
         files = {}
         for place, path in case.files.items():
-            files[place] = self._files.get(path, functools.partial(self.cache.put_file, path))
+            if place == case.entry and case.source:
+                files[place] = self.cache.put_blob(case.source.encode())
+            else:
+                files[place] = self._files.get(path, functools.partial(self.cache.put_file, path))
         return CaseRecord(
             name=case.name,
             kind=case.kind,

@@ -1,5 +1,6 @@
 """Turn the entries of `cases` into cases, each with the files that it takes into a cell."""
 
+import dataclasses
 import functools
 import unicodedata
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 
 from tfmatrix import shipped
 from tfmatrix.errors import Problem
-from tfmatrix.plan import case_files, kinds, modes
+from tfmatrix.plan import case_files, kinds, modes, notebooks
 from tfmatrix.plan.case_files import SharedFiles
 from tfmatrix.plan.kinds import CaseKind
 from tfmatrix.plan.schema import CaseTable, Config
@@ -16,6 +17,7 @@ from tfmatrix.plan.schema import CaseTable, Config
 BUILT_IN = {path.stem.replace("_", "-"): path for path in sorted((shipped.PACKAGE / "cases").glob("[!_]*.py"))}
 
 _INPUTS = "inputs"  # the one option that names a file
+NOTES = "notes"  # no key of the matrix, but what each arm of the case is to say
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Case:
     modes: tuple[str, ...]
     limit: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # those of its kind's options that its entry sets
+    source: str = ""  # what a cell gets in the place of the entry's own content, if that is a notebook
 
     @functools.cached_property
     def is_saved_model(self) -> bool:
@@ -70,32 +73,59 @@ def _cases_of_entry(table: CaseTable, config: Config, folder: Path, shared: Shar
         options[_INPUTS] = case_files.place_of(inputs, folder)
         input_files[options[_INPUTS]] = inputs
 
+    paths = case_files.find(written, folder, key="cases", built_in=BUILT_IN)
+    if table.name and len(paths) > 1:
+        raise Problem(f"cases: {written} finds {len(paths)} files, which cannot all be named {table.name}")
+
     cases = []
-    for path in case_files.find(written, folder, key="cases", built_in=BUILT_IN):
+    for path in paths:
         if path.name == "__init__.py" and "*" in written:
             continue
         _check_kind(path, kind)
 
         place = case_files.place_of(path, folder)
         import_path = [Path(place).parent.as_posix(), ".", *shared.import_path]
+        imported_files = _files_of_imports(table.imports or [], path, folder)
         case = Case(
-            name=_name_of(path),
+            name=table.name or _name_of(path),
             kind=kind.name,
             entry=place,
-            files=case_files.joined(shared.files, input_files, case_files.contents(path, place)),
+            files=case_files.joined(shared.files, input_files, imported_files, case_files.contents(path, place)),
             import_path=tuple(dict.fromkeys(import_path)),
             modes=_modes_of(path, table, config),
             limit=table.limit,
             options=options,
         )
+        if path.suffix == notebooks.SUFFIX:
+            case = _with_code_of_notebook(case, path)
         cases.append(case)
     return cases
+
+
+def _files_of_imports(module_names: list[str], model: Path, folder: Path) -> case_files.FilesByPlace:
+    """Find the code of those modules that lie beside the model or the matrix, so that `files` need not list it."""
+    found = {}
+    for module_name in module_names:
+        top = module_name.partition(".")[0]
+        for path in (folder / top, folder / f"{top}.py", model.parent / top, model.parent / f"{top}.py"):
+            if path.exists():
+                contents = case_files.contents(path, case_files.place_of(path, folder))
+                found.update({place: file for place, file in contents.items() if file.suffix == ".py"})
+    return found
+
+
+def _with_code_of_notebook(case: Case, path: Path) -> Case:
+    script = notebooks.as_script(path)
+    options = dict(case.options)
+    if script.notes:
+        options[NOTES] = script.notes
+    return dataclasses.replace(case, source=script.source, options=options)
 
 
 def _built_in_case(name: str, table: CaseTable, config: Config) -> Case:
     path = BUILT_IN[name]
     return Case(
-        name=name,
+        name=table.name or name,
         kind=kinds.CASE.name,
         entry=path.name,
         files={path.name: path},
@@ -111,7 +141,7 @@ def _plain_options(table: CaseTable) -> dict[str, Any]:
     options = {}
     for key in table.kind.options:
         value = getattr(table, key)
-        if value and key != _INPUTS:
+        if value not in (None, []) and key != _INPUTS:
             options[key] = value
     return options
 

@@ -42,7 +42,7 @@ MODEL = CaseKind(
     folder_marker="saved_model.pb*",
     file_nouns=(".keras file", ".h5 file", "SavedModel folder"),
     init_remark='for real inputs, add inputs = "batch.npz"',
-    options=("inputs", "signature"),
+    options=("inputs", "signature", "imports", "safe_mode"),
     is_source=False,
     lacks_modes={modes.SESSION.name: "a saved model is loaded with eager execution on"},
 )
@@ -52,7 +52,7 @@ SCRIPT = CaseKind(
     suffixes=(".py",),
     file_nouns=("Python file",),
     init_remark="check these: top-level arrays to compare",
-    options=("outputs",),
+    options=("outputs", "args"),
     own_mode="script",
 )
 

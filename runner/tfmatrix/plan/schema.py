@@ -17,12 +17,14 @@ from tfmatrix.plan.kinds import CaseKind
 from tfmatrix.plan.modes import DEFAULT_MODES
 from tfmatrix.plan.values import (
     NIGHTLY,
+    Arguments,
     Bytes,
     Count,
     CountOrDefault,
     Isa,
     KerasVersion,
     Modes,
+    ModuleNames,
     Packages,
     PackageSets,
     Platform,
@@ -149,12 +151,16 @@ class CaseTable(Table):
     case: Text | None = Field(None, description="A built-in case, a file or a glob.")
     model: Text | None = Field(None, description="A .keras file, an .h5 file or a SavedModel folder.")
     script: Text | None = Field(None, description="A flat script.")
+    name: Text | None = Field(None, description="By default, the stem of its file.")
     modes: Modes | None = None
     limit: Positive | None = Field(None, description="A relative difference that always fails.")
     steps: Count | None = Field(None, description="Overrides the case's STEPS.")
     inputs: Text | None = Field(None, description="For a model: a .npz, .npy or .tfrecord file.")
     signature: Text | None = Field(None, description="For a SavedModel that has several.")
+    imports: ModuleNames | None = Field(None, description="For a model: the modules that have its custom classes.")
+    safe_mode: Switch | None = Field(None, description="For a model that you trust: false lets its Lambdas load.")
     outputs: Texts | None = Field(None, description="For a script: the top-level variables to compare.")
+    args: Arguments | None = Field(None, description="For a script: its arguments.")
 
     @property
     def kind(self) -> CaseKind:
@@ -166,7 +172,8 @@ class CaseTable(Table):
         for other in kinds.KINDS.values():
             for key in other.options:
                 if self._is_set(key) and key not in own.options:
-                    raise ValueError(f"{key} goes with `{other.name} = …` only; remove it")
+                    owners = [f"`{kind.name} = …`" for kind in kinds.KINDS.values() if key in kind.options]
+                    raise ValueError(f"{key} goes with {' or '.join(owners)} only; remove it")
 
         if own.runs_as_written and self.modes:
             raise ValueError(f"a {own.name} runs as written, so it has no modes; remove the key")

@@ -5,6 +5,7 @@
 
 import itertools
 import re
+import shlex
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -149,8 +150,31 @@ def _variables(table: object) -> dict[str, str]:
 _SwitchWord = Literal["on", "off", "true", "false"]
 _DefaultWord = Literal["default"]
 
+
+def _arguments(value: object) -> list[str]:
+    """Read a script's arguments from a list, or from one text as a shell would split it."""
+    if isinstance(value, str):
+        return shlex.split(value)
+
+    words = value if isinstance(value, list) else [value]
+    for word in words:
+        if type(word) not in (str, int):  # 1e-3 or true would not reach the script as it was typed
+            raise ValueError('put each argument in quotes, as in ["--rate", "1e-3"]')
+    return [str(word) for word in words]
+
+
+def _module_name(value: object) -> str:
+    """Read a module's name, also where it is written as the path of its file."""
+    name = str(value).strip().removeprefix("./").removesuffix(".py").replace("\\", ".").replace("/", ".")
+    if not isinstance(value, str) or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError(f'{value} is no module; name one as you would import it, such as "shop.layers"')
+    return name
+
+
 Text = Annotated[str, Field(min_length=1)]
 Texts: Any = many(Text, least=0)
+Arguments = Annotated[list[str], PlainValidator(_arguments, json_schema_input_type=list[str | int] | str)]
+ModuleNames: Any = many(Annotated[str, PlainValidator(_module_name, json_schema_input_type=str)], least=0)
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 Count = Annotated[int, PlainValidator(_count, json_schema_input_type=int)]
 CountOrDefault = Annotated[int | str, PlainValidator(_or_default(_count), json_schema_input_type=int | _DefaultWord)]

@@ -38,5 +38,7 @@ class Case:
 
 def load_case(job: Job) -> Case:
     """Call `load(job)` in the module of this folder that the request names."""
+    for note in job.case.options.get("notes", []):
+        job.note(note)
     loader = importlib.import_module(f".{job.case.loader}", __package__)
     return loader.load(job)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ..server.failure import CaseError
 from ..server.job import Job
 from ..shared import scheme
-from . import model_inputs
+from . import keras_files, model_inputs
 from .case import Case
 
 _MIX_LENGTH = 1021  # a prime, so that the mix does not repeat with the rows of an output
@@ -140,7 +140,7 @@ def load(job: Job) -> Case:
     def build() -> Any:
         if os.path.isdir(entry):
             return _Signature(entry, options.get("signature"))
-        return tf.keras.models.load_model(entry, compile=False)
+        return keras_files.load(entry, options)
 
     def inputs() -> dict[str, Any]:
         model = build()

@@ -11,7 +11,8 @@ import sys
 import types
 from typing import Any
 
-from ..server.failure import CaseError, ScriptFailed
+from ..server import exits
+from ..server.failure import CaseError
 from ..server.job import Job
 from ..shared.messages import Json
 from .case import Case
@@ -46,16 +47,13 @@ def _execute(job: Job) -> dict[str, Any]:
     module = types.ModuleType("__main__")
     module.__file__ = path
     sys.modules["__main__"] = module
-    sys.argv = [path]
+    sys.argv = [path, *job.case.options.get("args", [])]
     sys.meta_path.insert(0, _SettingsOnImport(job.request.settings))
 
     with open(path, "rb") as source:
         code = compile(source.read(), path, "exec", dont_inherit=True)
-    try:
+    with exits.as_failures():
         exec(code, vars(module))
-    except SystemExit as stop:
-        if stop.code:
-            raise ScriptFailed(f"the script ended with exit status {stop.code!r}") from stop
     return vars(module)
 
 
