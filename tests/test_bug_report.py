@@ -105,14 +105,14 @@ def test_the_issue_fills_in_the_form(tmp_path, report, out):
     assert "2.21.0: graph diverges from eager" in fails and "2.20.0: graph error" in fails and "2.22.0" not in fails
     assert "2.22.0: eager, graph" in passes and "| a | 2.21.0 \\* | eager | identical | **DIVERGES** |" in issue
     assert "Remapping does it." in issue and "a log line" in issue and (out / "reproduce.py").read_text() in issue
-    assert "not a bug" not in issue + printed and max(map(len, printed.splitlines())) <= 80
+    assert "No fault seen" not in issue + printed and max(map(len, printed.splitlines())) <= 80
 
 
 @pytest.mark.parametrize("outcome", [rounded, amplified])
-def test_round_off_is_called_no_bug(tmp_path, report, out, outcome):
+def test_round_off_is_called_no_fault_seen(tmp_path, report, out, outcome):
     printed = report(Run(tmp_path / "results").add("a", cell("2.21.0"), eager=right, graph=outcome).write())
     for text in (printed, (out / "issue.md").read_text()):
-        assert "This is not a bug: the difference is round-off" in text
+        assert "No fault seen: the difference is round-off" in text
 
 
 def test_the_issue_stays_small_and_says_what_it_left_out(tmp_path, report, out):
@@ -209,7 +209,7 @@ def test_bad_input_gets_one_error_and_loses_nothing(tmp_path, report, command, o
     assert "--mode xla" in report(results, "a", "--mode", "xla", status=2) and not out.exists()
 
     report(results)
-    assert "not a bug" in report(results, "a", "--cell", "tensorflow=2.22.0", "--mode", "eager")
+    assert "No fault seen" in report(results, "a", "--cell", "tensorflow=2.22.0", "--mode", "eager")
     assert "results that it reads" in report(out / "results.zip", status=2)
 
     (out / "issue.md").write_text("my own words")
@@ -256,7 +256,7 @@ def test_the_script_runs_a_saved_model(injected, report, out):
 def test_resnet50_fits_an_attachment_and_is_no_bug(project, report, command, out):
     project.matrix(cases='["resnet50"]', axes="onednn = true")
     project.run()
-    assert "This is not a bug" in report(project.folder / "results", "resnet50")
+    assert "No fault seen" in report(project.folder / "results", "resnet50")
     assert (out / "results.zip").stat().st_size < 25_000_000
     assert verdicts(command, out / "results.zip") == verdicts(command, project.folder / "results")
     assert "No difference beyond round-off" in reproduce(project, out / "reproduce.py", "2.21.0", status=0)

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from known_run import known  # noqa: F401
 from made_up import NOT_RUN, SOURCE, UNSUPPORTED, Run, amplified, cell, error, right, rounded, wrong
@@ -101,6 +102,91 @@ def test_each_kind_of_change(tmp_path, compare, old, new, change, status):
     assert row["old"]["tensorflow"] == "2.15.1"
     assert row["new"]["tensorflow"] == "2.22.0"
     assert row["detail"]
+
+
+def raised(message, line=7, source="y = model(x)", **more):
+    return error(message=message, place=f"case.py:{line}", source_line=source, **more)
+
+
+def crashed(cause, ending=""):
+    return Evidence(status="crash", cause=cause, ending=ending, detail="ended")
+
+
+NO_BOOL = "using a `tf.Tensor` as a Python `bool` is not allowed in Graph execution. Use Eager execution"
+NO_BOOL_REWORDED = "Using a symbolic `tf.Tensor` as a Python `bool` is not allowed. You can attempt the following"
+NO_FIT = 'Input 0 of layer "dense" is incompatible with the layer: expected axis -1 to have value 4'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        (crashed("timeout"), crashed("timeout"), "same"),
+        (crashed("timeout"), crashed("memory"), "changed"),
+        (crashed("timeout"), crashed("signal", "SIGSEGV"), "changed"),
+        (crashed("signal", "SIGSEGV"), crashed("signal", "SIGSEGV"), "same"),
+        (crashed("signal", "SIGFPE"), crashed("signal", "SIGSEGV"), "changed"),
+        (crashed("exit", "1"), crashed("exit", "3"), "changed"),
+        (raised(NO_BOOL), raised(NO_BOOL_REWORDED), "same"),
+        (raised(NO_BOOL), raised(NO_FIT), "changed"),
+        (raised(NO_BOOL), raised(NO_BOOL, line=9), "changed"),
+        (raised(NO_BOOL), raised(NO_BOOL, line=9, code="edited"), "same"),
+        (raised(NO_BOOL), raised(NO_BOOL, source="model.save(path)", code="edited"), "changed"),
+    ],
+)
+def test_failures_are_the_same_only_if_their_causes_are(tmp_path, compare, old, new, change):
+    answer = compare(upgrade(tmp_path, old, new), *SIDES, status=int(change == "changed"))
+    assert changes(answer)["a", "graph"] == change
+    assert answer["answer"] == {"same": "safe", "changed": "not-safe"}[change]
+
+
+def unseeded(x):
+    return {"y": np.random.normal(size=3)}
+
+
+@pytest.mark.parametrize(("old", "new"), [(error(), error()), (error(), CRASH), (unseeded, unseeded)])
+def test_a_case_that_worked_nowhere_is_unknown(tmp_path, compare, old, new):
+    run = Run(tmp_path / "results")
+    run.add("a", OLD, eager=old, graph=old).add("fine", OLD, eager=right)
+    run.add("a", NEW, eager=new, graph=new).add("fine", NEW, eager=right)
+
+    answer = compare(run.write(), *SIDES, status=1)
+    assert changes(answer) == {("a", "eager"): "unknown", ("a", "graph"): "unknown", ("fine", "eager"): "same"}
+    assert answer["answer"] == "cannot-tell"
+    assert answer["summary"].endswith("is undecided: a worked on neither side.")
+
+
+def test_a_case_that_is_known_to_work_nowhere_can_be_accepted(tmp_path, compare):
+    run = Run(tmp_path / "results").add("a", OLD, eager=error()).add("a", NEW, eager=error())
+    answer = compare(run.write(accept=[Accept(case="a", reason="reported")]), *SIDES, status=0)
+    assert answer["answer"] == "cannot-tell"
+
+
+@pytest.mark.parametrize(("new", "change", "status"), [(wrong, "changed", 1), (right, "same", 0)])
+def test_a_fixed_mode_does_not_speak_for_another(tmp_path, compare, new, change, status):
+    run = Run(tmp_path / "results").add("a", OLD, eager=error(), graph=right).add("a", NEW, eager=new, graph=new)
+    answer = compare(run.write(), *SIDES, status=status)
+    assert changes(answer) == {("a", "eager"): "fixed", ("a", "graph"): change}
+
+
+def test_a_fixed_output_does_not_hide_a_changed_one(tmp_path, compare):
+    def other_z(x):
+        return {**right(x), "z": x}
+
+    run = Run(tmp_path / "results").add("a", OLD, eager=right, graph=wrong).add("a", NEW, eager=other_z, graph=other_z)
+    (row,) = compare(run.write(), *SIDES, "--mode", "graph", status=1)["rows"]
+    assert (row["change"], row["worst"]) == ("changed", "z")
+
+
+def test_the_notes_say_what_was_not_checked(tmp_path, compare):
+    run = Run(tmp_path / "results")
+    evidence = run.evidence(lambda x: {**right(x), "gradient": None})
+    noted = evidence.model_copy(update={"notes": ["random layers were switched off: RandomFlip"]})
+    run.add("a", OLD, eager=noted, xla=UNSUPPORTED).add("a", NEW, eager=evidence, xla=UNSUPPORTED)
+
+    switched_off, none, unsupported = compare(run.write(), *SIDES, status=0)["notes"]
+    assert switched_off == "a: random layers were switched off: RandomFlip."
+    assert none.startswith("a: None in every cell and mode: gradient.")
+    assert unsupported == "a: xla was not compared: no wheel."
 
 
 def test_json_states_the_version_of_the_rule(tmp_path, compare):

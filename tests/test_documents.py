@@ -77,7 +77,7 @@ SUMMARY = records(
 DRIFT_POINT = records(documents.DriftPoint, sketch=SPAN, scalars=by_name(st.none() | NUMBER))
 EVIDENCE = records(
     documents.Evidence,
-    **texts("detail", "exception", "message", "log", "scheme", "start", "code"),
+    **texts("detail", "exception", "message", "ending", "place", "source_line", "log", "scheme", "start", "code"),
     status=st.sampled_from(["ok", "error", "crash", "not-run", "unsupported"]),
     cause=st.sampled_from([cause.value for cause in Cause]),
     notes=some(TEXT),

@@ -49,6 +49,34 @@ def test_an_error_is_told_from_a_broken_rule(exception, message, cause):
     assert decoded(status="error", exception=exception, message=message, detail=message).cause == cause
 
 
+@pytest.mark.parametrize(
+    ("detail", "ending"),
+    [
+        ("died of SIGSEGV", "SIGSEGV"),
+        ("died of SIGKILL, perhaps for lack of memory", "SIGKILL"),
+        ("exited with status 3 before it had a result", "3"),
+        ("called exit(None) before it had a result", "None"),
+        ("the script ended with exit status 4", "4"),
+        ("passed the time limit of 5 s; raise `timeout` if the case needs more", ""),
+    ],
+)
+def test_a_sentence_gives_the_signal_or_the_exit_status(detail, ending):
+    assert decoded(status="crash", detail=detail).ending == ending
+
+
+@pytest.mark.parametrize(
+    ("end", "place", "source_line"),
+    [
+        ("; op GatherV2; at cases/a.py:17: y = f(x); z = y", "cases/a.py:17", "y = f(x); z = y"),
+        ("; at a.py:3: open(name); a cell sees only what `files` in matrix.toml lists", "a.py:3", "open(name)"),
+        ("; at keras/src/saving.py:120", "", ""),
+    ],
+)
+def test_a_sentence_gives_the_line_that_raised(end, place, source_line):
+    evidence = decoded(status="error", detail=f"ValueError: bad shape{end}")
+    assert (evidence.place, evidence.source_line) == (place, source_line)
+
+
 def test_a_note_gives_the_random_layers():
     notes = ["another note", "random layers were switched off: Dropout, RandomFlip"]
     evidence = decoded(status="ok", notes=notes)

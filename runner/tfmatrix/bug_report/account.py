@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from tfmatrix.bug_report.reported_row import FAULTS, Check, Subject, blames_other_arm, runs_as_written
 from tfmatrix.judge.rows import Row
-from tfmatrix.judge.verdicts import AGREEING
+from tfmatrix.judge.verdicts import PASSING
 from tfmatrix.plan import axes
 from tfmatrix.report.model import Report
 from tfmatrix.report.phrases import counted
 from tfmatrix.store.documents import CellRecord
 
-_WHY_NOT = {
+_WHY_NO_FAULT = {
+    "ran": "no value was compared, so a wrong one would not show",
     "identical": "every tensor has the same bits",
     "round-off": "the difference is round-off. It is within the tolerance, and floating-point sums that are taken "
     "in another order are expected to differ so",
@@ -52,6 +53,9 @@ def _title(report: Report, subject: Subject) -> str:
     if subject.is_fault:
         return f"{row.case}: {subject.mode} {_symptom(report, subject)}, in {where}"
 
+    if subject.check is Check.RUN:
+        return f"{row.case}: {row.mode} ends normally, and no value was compared, in {where}"
+
     how = "bit for bit" if row.verdict == "identical" else "but for round-off"
     return f"{row.case}: {row.mode} agrees with {_other_side(report, row)} {how}, in {where}"
 
@@ -72,7 +76,7 @@ def _symptom(report: Report, subject: Subject) -> str:
 def _judgement(report: Report, subject: Subject) -> str:
     """Say what the reader should know before filing, if anything."""
     if not subject.is_fault:
-        words = f"This is not a bug: {_WHY_NOT[subject.row.verdict]}."
+        words = f"No fault seen: {_WHY_NO_FAULT[subject.row.verdict]}."
         others = [row for row in report.rows if row.verdict in (*FAULTS, "not-run", "incomparable")]
         if others:
             words += f" That says nothing of the {counted(len(others), 'row')} that failed or went unjudged."
@@ -82,7 +86,7 @@ def _judgement(report: Report, subject: Subject) -> str:
         words = "This difference is known: [[accept]] covers it."
         rounded = [row for row in report.rows if row.verdict in ("round-off", "amplified")]
         if rounded:
-            words += f" In {counted(len(rounded), 'other row')} the difference is round-off, which is not a bug."
+            words += f" In {counted(len(rounded), 'other row')} the difference is round-off, with no fault seen."
         return words
 
     if subject.arm.evidence.exception in _EXCEPTIONS_ABOUT_THE_CASE and not runs_as_written(subject.case):
@@ -163,13 +167,17 @@ def places(report: Report) -> Places:
 
     unjudged: _WordsByCellAndMode = collections.defaultdict(dict)
     for row in report.rows:
-        if row.verdict not in (*FAULTS, *AGREEING) and not blames_other_arm(row):
+        if row.verdict not in (*FAULTS, *PASSING) and not blames_other_arm(row):
             unjudged[row.cell.id].setdefault(row.mode, f"{row.mode} ({row.verdict})")
 
     passing: _WordsByCellAndMode = collections.defaultdict(dict)
     sound_cells_first = sorted(report.rows, key=lambda row: bool(failing[row.cell.id]))
     for row in sound_cells_first:
-        if row.mode not in failing[row.cell.id] and row.mode not in unjudged[row.cell.id]:
+        if row.mode in failing[row.cell.id] or row.mode in unjudged[row.cell.id]:
+            continue
+        if row.verdict == "ran":
+            passing[row.cell.id].setdefault(row.mode, f"{row.mode} (it ran; no value was compared)")
+        else:
             passing[row.cell.id][row.mode] = row.mode
 
     return Places(failing=_lines(report, failing), passing=_lines(report, passing), unjudged=_lines(report, unjudged))
@@ -188,6 +196,6 @@ def nightly(report: Report) -> str:
     cells = {cell.id for cell in report.cells if "dev" in str(cell.in_effect.get("tensorflow"))}
     if any(row.cell.id in cells for row in _own_faults(report)):
         return "Yes"
-    if any(row.cell.id in cells and row.verdict in AGREEING for row in report.rows):
+    if any(row.cell.id in cells and row.verdict in PASSING for row in report.rows):
         return "No: it does not show there"
     return "No: not tried"

@@ -23,7 +23,7 @@ from tfmatrix.store.documents import (
 )
 from tfmatrix.store.results import Results
 
-_TEXTS_OF_EVIDENCE = {"detail", "message", "log", "notes"}
+_TEXTS_OF_EVIDENCE = {"detail", "message", "ending", "place", "source_line", "log", "notes"}
 _TEXTS_OF_EXPLANATION = {"summary", "findings"}
 _AXES_WITH_PATHS = (axes.TENSORFLOW.name, axes.PACKAGES.name)  # a wheel or a file of requirements
 _REWRITTEN_KEYS = {"name", axes.HOST.name, axes.ENV.name, axes.PACKAGES.name}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfmatrix.errors import Problem
 from tfmatrix.judge.rows import Row
-from tfmatrix.judge.verdicts import AGREEING, ORDER
+from tfmatrix.judge.verdicts import ORDER, PASSING
 from tfmatrix.plan import axes, kinds
 from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.store.documents import CaseRecord, CellRecord
@@ -24,8 +24,9 @@ _UNSET_VALUES: tuple[object, ...] = (axes.DEFAULT, False, {}, [])
 
 
 class Check(enum.Enum):
-    """What a script does. It looks for a failure, or it compares the arm with what a row's `against` names."""
+    """What a script does. It looks for a failure, only runs, or compares the arm with what a row's `against` names."""
 
+    RUN = "run"
     ERROR = "error"
     CRASH = "crash"
     MODE = "mode"
@@ -59,6 +60,8 @@ class Subject:
             return Check.ERROR
         if self.row.verdict == "crash":
             return Check.CRASH
+        if self.row.verdict == "ran":
+            return Check.RUN
         if self.row.verdict == "unstable":
             return Check.REPEAT
         return Check(self.row.against)
@@ -135,7 +138,7 @@ def _worth(row: Row) -> _Worth:
 
 
 def choose(results: Results, rows: Sequence[Row]) -> Subject:
-    judged = [row for row in rows if row.verdict in (*FAULTS, *AGREEING)]
+    judged = [row for row in rows if row.verdict in (*FAULTS, *PASSING)]
     if not judged:
         reason = f" ({rows[0].verdict})" if rows else ""
         raise Problem(

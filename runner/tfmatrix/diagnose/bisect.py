@@ -16,6 +16,8 @@ from tfmatrix.environments.locks import NoSuchTensorFlow
 from tfmatrix.errors import NotRun, Problem, Unsupported
 from tfmatrix.execution import freezing
 from tfmatrix.execution.executor import Executor
+from tfmatrix.judge.pairs import judge_pair
+from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import kinds
 from tfmatrix.plan.cells import Cell
 from tfmatrix.report.phrases import sentence
@@ -141,16 +143,21 @@ def _versions(ends: Ends) -> list[str]:
 
 def no_change(ends: Ends, asked_mode: str | None) -> Bisection:
     """Say that the two ends behave alike."""
-    if asked_mode:
-        modes = [asked_mode]
-    else:
-        modes = [mode for mode, arm in ends.old.arms.items() if arm.evidence.status == "ok"]
-
     case = ends.context.case.name
-    summary = (
-        f"{case} behaves alike in {ends.old.version} and {ends.new.version}: "
-        f"the same verdicts, and values that agree in {' and '.join(modes)} mode."
-    )
+    versions = f"{ends.old.version} and {ends.new.version}"
+
+    agreeing = []
+    for mode in [asked_mode] if asked_mode else ends.old.arms:
+        outcome = judge_pair(ends.new.arms[mode], ends.old.arms[mode], ends.context.case.limit)
+        if outcome.verdict in AGREEING:
+            agreeing.append(mode)
+
+    if agreeing:
+        modes = " and ".join(agreeing)
+        summary = f"{case} behaves alike in {versions}: the same verdicts, and values that agree in {modes} mode."
+    else:
+        summary = f"{case} ends normally in {versions}, but no value was compared, so a change would not show."
+
     findings: dict[str, Any] = dict.fromkeys(["last_old", "first_new", "followed", "mode", "responsible"])
     findings.update(tried=[ends.old.version, ends.new.version], skipped=[])
     return Bisection(case=case, summary=summary, findings=findings)

@@ -90,7 +90,7 @@ def _opening(question: Question, report: Report) -> Answer:
 
     ours, theirs = question.context.run_all(question.sides.both)
     comparison = describe(symptom.outcome, ours, theirs, row.against, row.comparison.accepted_by)
-    if symptom.verdict in FAILING:
+    if symptom.verdict in (*FAILING, "ran"):
         text += f" {sentences.detail(comparison, question.side_names, wrong)}"
     elif symptom.verdict != "identical":
         text += f" {sentences.figures(comparison.measures)}"
@@ -103,6 +103,8 @@ def _cause(question: Question) -> Answer:
     symptom = question.symptom
     if question.row.verdict in FAILING and symptom.verdict not in FAILING:
         return Answer("The failure does not show on this machine, so no experiment here can explain it.")
+    if symptom.verdict == "ran":
+        return Answer("So there is nothing to explain.")
     if symptom.verdict == "identical":
         return Answer("There is no difference to explain.")
 

@@ -9,7 +9,8 @@ from tfmatrix.diagnose.tried import Arms, Tried, Unclear
 from tfmatrix.errors import Problem
 from tfmatrix.judge.comparison import describe
 from tfmatrix.judge.pairs import Outcome, judge_pair, judge_repeat
-from tfmatrix.judge.verdicts import AGREEING
+from tfmatrix.judge.verdicts import AGREEING, PASSING
+from tfmatrix.plan.modes import SCRIPT
 from tfmatrix.report import sentences
 from tfmatrix.store.results import LoadedArm
 
@@ -53,7 +54,7 @@ class FollowedVerdict:
         other = self._judge(b)
         if one.culprits != other.culprits:
             return False
-        return one.verdict == other.verdict or (one.verdict in AGREEING and other.verdict in AGREEING)
+        return one.verdict == other.verdict or (one.verdict in PASSING and other.verdict in PASSING)
 
     def is_old(self, arms: Arms) -> bool:
         """Say whether a release behaves like the old end. Raises Unclear if that cannot be told."""
@@ -61,7 +62,8 @@ class FollowedVerdict:
             return True
 
         outcome = self._judge(arms)
-        if not outcome.findings and not self.alike(arms, self.new):
+        has_failed = not outcome.findings and outcome.verdict not in PASSING
+        if has_failed and not self.alike(arms, self.new):
             raise Unclear(f"it has a failure that neither end has ({outcome.verdict}: {outcome.reason})")
         return False
 
@@ -71,10 +73,10 @@ class FollowedVerdict:
         after = self._judge(new.arms)
 
         text = f"It is {before.verdict} in {old.version} and {after.verdict} in {new.version}"
-        text += ": a fix." if after.verdict in AGREEING else "."
+        text += ": a fix." if after.verdict in PASSING else "."
 
         for release, outcome in ((old, before), (new, after)):
-            if outcome.verdict in AGREEING:
+            if outcome.verdict in PASSING:
                 continue
             names = (self.mode, self.first_mode)
             detail = _detail(outcome, release.arms[self.mode], release.arms[self.first_mode], names)
@@ -143,7 +145,8 @@ def to_follow(modes: Sequence[str], old: Arms, new: Arms, limit: float | None, a
     """Choose what to follow, or None if the two ends behave alike. The other modes are compared with the first."""
     first_mode, *later_modes = modes
     for mode in later_modes or [first_mode]:
-        verdict = FollowedVerdict(mode=mode, first_mode=first_mode, old=old, new=new, limit=limit)
+        compared_with = mode if mode == SCRIPT else first_mode
+        verdict = FollowedVerdict(mode=mode, first_mode=compared_with, old=old, new=new, limit=limit)
         if not verdict.alike(old, new):
             return verdict
 
@@ -155,11 +158,11 @@ def to_follow(modes: Sequence[str], old: Arms, new: Arms, limit: float | None, a
             return FollowedValues(mode=mode, old=old, new=new, limit=limit)
         outcomes.append(outcome)
 
-    if any(outcome.verdict in AGREEING for outcome in outcomes):
+    if any(outcome.verdict in PASSING for outcome in outcomes):
         return None
     raise _nothing_to_follow(outcomes[0])
 
 
 def _nothing_to_follow(outcome: Outcome) -> Problem:
-    what = "fails alike at both ends" if outcome.verdict in STOPPED else f"is {outcome.verdict}"
+    what = "fails at both ends" if outcome.verdict in STOPPED else f"is {outcome.verdict}"
     return Problem(f"the case {what}, so there is nothing to follow: {outcome.reason or 'two runs of it differ'}")

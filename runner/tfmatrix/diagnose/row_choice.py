@@ -16,7 +16,7 @@ from tfmatrix.store.documents import CaseRecord
 from tfmatrix.store.results import Results
 
 # The verdicts that can be explained, the most telling first.
-_EXPLAINABLE = ("diverges", "error", "crash", "unstable", "amplified", "round-off", "identical")
+_EXPLAINABLE = ("diverges", "error", "crash", "unstable", "amplified", "round-off", "identical", "ran")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +83,7 @@ def _rank(row: Row, baseline: str) -> tuple[int, ...]:
     return (
         not row.fails,
         not row.fails and row.verdict != "amplified",
+        row.verdict == "ran",
         row.verdict == "identical",
         _has_no_sound_side(row),
         row.against not in ("mode", "baseline"),

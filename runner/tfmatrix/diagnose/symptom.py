@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from tfmatrix.judge.pairs import Outcome
-from tfmatrix.judge.verdicts import AGREEING, FAILING
+from tfmatrix.judge.verdicts import FAILING, PASSING
 from tfmatrix.judge.views import RELATIVE
 from tfmatrix.report.phrases import ratio
 
@@ -88,7 +88,7 @@ class Symptom:
     def eased_by(self, outcome: Outcome) -> bool:
         """Say whether an experiment took away the symptom, or a clear part of it."""
         if self.has_stopped:
-            return bool(outcome.findings)
+            return bool(outcome.findings) or outcome.verdict in PASSING
         if self.verdict in FAILING:
             return self._still_failing(outcome) != self.names
 
@@ -100,7 +100,7 @@ class Symptom:
         """Say whether the symptom is gone, or down to about what `control` leaves of it."""
         if self.has_stopped:
             is_like_control = control is not None and outcome.verdict == control.verdict
-            return outcome.verdict in AGREEING or is_like_control
+            return outcome.verdict in PASSING or is_like_control
 
         if self.verdict in FAILING:
             if control is None:

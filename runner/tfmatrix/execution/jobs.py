@@ -78,6 +78,9 @@ def _result_fields(result: messages.Result) -> dict[str, Any]:
         "detail": result.detail,
         "exception": result.exception,
         "message": result.message,
+        "ending": result.ending,
+        "place": result.place,
+        "source_line": result.source_line,
     }
     if result.limit is not None:
         fields["limit"] = {result.cause.value: result.limit}  # such a cause has the name of its key in the matrix

@@ -1,25 +1,34 @@
 """What became of each case and mode between two sides: same, changed, broke, fixed or unknown."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tfmatrix.judge import accepting
 from tfmatrix.judge.comparison import Comparison, describe
-from tfmatrix.judge.pairs import OURS, THEIRS, Outcome, judge_pair
+from tfmatrix.judge.failures import have_same_cause
+from tfmatrix.judge.pairs import OURS, THEIRS, Outcome, judge_pair, judge_repeat
 from tfmatrix.judge.rows import Row, judge
 from tfmatrix.judge.sides import Side
-from tfmatrix.judge.verdicts import AGREEING, FAILING
+from tfmatrix.judge.verdicts import AGREEING, FAILING, PASSING, Finding
+from tfmatrix.plan.modes import SCRIPT
 from tfmatrix.store.documents import Accept, CellRecord
 from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared import names
 
 MEANINGS = {
     "broke": "the new side fails, and the old side did not",
     "changed": "old and new differ by more than round-off, or fail in different ways",
-    "unknown": "a side did not run, or the two cannot be compared",
+    "unknown": "a side did not run, the case works on neither, or the two cannot be compared",
     "fixed": "the old side failed, and the new side does not",
     "same": "the same but for round-off, or the same failure",
 }
 GATING = ("broke", "changed", "unknown")  # these fail the comparison, unless they are accepted
+# The answers for a whole comparison.
+SAFE = "safe"
+NOT_SAFE = "not-safe"
+CANNOT_TELL = "cannot-tell"
+
 _NO_EVIDENCE = ("not-run", "unsupported")
 
 # An old cell and a new one. A None stands beside a cell that should have had a partner.
@@ -40,18 +49,41 @@ class Standing:
             return False
         return all(row.verdict != "not-run" for row in self.failures)
 
+    @property
+    def worked(self) -> bool:
+        """Whether the arm came to its end with values that its repeat confirms, if it has any."""
+        return self.arm is not None and judge_repeat(self.arm).verdict in PASSING
+
 
 @dataclass(frozen=True)
-class Change:
+class BothSides:
+    """One case and mode in one pair of cells."""
+
     case: str
     mode: str
     old: Standing
     new: Standing
+
+
+@dataclass(frozen=True)
+class Change(BothSides):
     change: str  # a key of MEANINGS
     comparison: Comparison | None = None  # of the new arm against the old one
     notes: tuple[str, ...] = ()
     accepted_by: tuple[Accept, ...] = ()
     fails: bool = True
+    worked_nowhere: bool = False  # of its case, in any mode and on either side
+
+    @property
+    def fail_alike(self) -> bool:
+        """Whether the failures of the two sides, if both have any, are the same."""
+        if self.worked_nowhere and self.old.arm and self.new.arm:
+            return have_same_cause(self.old.arm.evidence, self.new.arm.evidence)
+        return self.change == "same"
+
+    @property
+    def compared_values(self) -> bool:
+        return self.comparison is not None and self.comparison.verdict in (*AGREEING, "diverges")
 
     @property
     def accepted(self) -> bool:
@@ -78,28 +110,46 @@ class Changes:
         self._new_standings = _Standings(new, self.new_rows)
 
         self.rows: list[Change] = []
+        self.unsupported: list[BothSides] = []  # what can exist on neither side, and so is no row
         for case in cases:
-            self.rows += self._changes_of(case, modes)
+            self._add_case(case, modes)
 
     @property
     def fails(self) -> bool:
         return any(row.fails for row in self.rows)
 
-    def _changes_of(self, case: str, wanted_modes: Sequence[str]) -> Iterator[Change]:
+    @property
+    def answer(self) -> str:
+        """Say whether going from the old side to the new is safe. That takes some value that was compared."""
+        failing = {row.change for row in self.rows if row.fails}
+        if failing - {"unknown"}:
+            return NOT_SAFE
+        if failing or not any(row.compared_values for row in self.rows):
+            return CANNOT_TELL
+        return SAFE
+
+    def _add_case(self, case: str, wanted_modes: Sequence[str]) -> None:
         records = [side.results.cases[case] for side in (self.new, self.old) if case in side.results.cases]
         modes = []
         for record in records:
             modes += record.modes
-        if wanted_modes:
-            modes = [mode for mode in modes if mode in wanted_modes]
 
+        everywhere = list(self._both_sides(case, list(dict.fromkeys(modes))))
+        worked_nowhere = _worked_nowhere(everywhere)
+        for sides in everywhere:
+            if wanted_modes and sides.mode not in wanted_modes:
+                continue
+            if _can_exist(sides.old) or _can_exist(sides.new):
+                self.rows.append(_change(sides, self.new.results.manifest.accept, records[0].limit, worked_nowhere))
+            else:  # such as a SavedModel's eager mode
+                self.unsupported.append(sides)
+
+    def _both_sides(self, case: str, modes: Sequence[str]) -> Iterator[BothSides]:
         for old_cell, new_cell in self.pairs:
-            for mode in dict.fromkeys(modes):
+            for mode in modes:
                 old = self._old_standings.find(case, old_cell, mode)
                 new = self._new_standings.find(case, new_cell, mode)
-                # What can exist on neither side, such as a SavedModel's eager mode, is no row.
-                if _can_exist(old) or _can_exist(new):
-                    yield _change(case, mode, old, new, self.new.results.manifest.accept, records[0].limit)
+                yield BothSides(case, mode, old, new)
 
     def idle_accepts(self) -> list[tuple[Accept, bool]]:
         """List the entries that cover no failure outside the old side, each with whether it covers one there."""
@@ -147,7 +197,23 @@ class _Standings:
             return Standing(cell=None, arm=None, failures=[])
 
         arm = self._results.find(case, cell.id, mode)
-        return Standing(cell, arm, failures=self._failures.get((case, cell.id, mode), []))
+        failures = self._failures.get((case, cell.id, mode), [])
+        if arm and arm.evidence.status == "ok":
+            failures = [row for row in failures if not _is_first_modes_failure(row)]
+        return Standing(cell, arm, failures)
+
+
+def _is_first_modes_failure(row: Row) -> bool:
+    """Say whether a row fails only because the first mode does, which has a change of its own."""
+    if row.against != "mode" or row.comparison.culprits != (THEIRS,) or row.verdict == "not-run":
+        return False
+    return all(finding.verdict != "diverges" for finding in row.comparison.findings)
+
+
+def _worked_nowhere(everywhere: Sequence[BothSides]) -> bool:
+    """A script that ran to its end does not make up for a step that fails in every mode."""
+    of_the_step = [sides for sides in everywhere if sides.mode != SCRIPT]
+    return not any(sides.old.worked or sides.new.worked for sides in of_the_step or everywhere)
 
 
 def _can_exist(standing: Standing) -> bool:
@@ -156,17 +222,31 @@ def _can_exist(standing: Standing) -> bool:
     return standing.arm is None or standing.arm.evidence.status != "unsupported"
 
 
-def _change(
-    case: str, mode: str, old: Standing, new: Standing, accepts: Sequence[Accept], limit: float | None
-) -> Change:
+def _change(sides: BothSides, accepts: Sequence[Accept], limit: float | None, worked_nowhere: bool) -> Change:
+    case = sides.case
+    mode = sides.mode
+    old = sides.old
+    new = sides.new
     if old.arm is None or new.arm is None or not old.ran or not new.ran:
         return Change(case, mode, old, new, "unknown")
 
     outcome = judge_pair(new.arm, old.arm, limit)
-    change = _classify(old, new, outcome, _is_same_failure(old.arm, new.arm, outcome))
+    notes = tuple(dict.fromkeys([*new.arm.evidence.notes, *old.arm.evidence.notes, *outcome.notes]))
+
+    worked_nowhere = worked_nowhere and not old.worked and not new.worked
+    if worked_nowhere:
+        change = "unknown"
+    else:
+        change = _classify(old, new, outcome, _is_same_failure(old.arm, new.arm, outcome))
+
+    beside_the_fix = _changed_beside_the_fix(old, outcome)
+    if change == "fixed" and beside_the_fix:
+        change = "changed"
+        outcome = _with_only(beside_the_fix, outcome)
+
     if change not in GATING:
         comparison = describe(outcome, new.arm, old.arm, "baseline")
-        return Change(case, mode, old, new, change, comparison, outcome.notes, fails=False)
+        return Change(case, mode, old, new, change, comparison, notes, fails=False)
 
     # A failure that is new, or that is of a new kind, needs an entry of its own. That entry then also covers the
     # change in the values that it names.
@@ -180,7 +260,7 @@ def _change(
     used = tuple(accept for accept in accepts if accept in for_new_failures or accept in comparison.accepted_by)
 
     fails = comparison.fails or any(row.fails for row in new_failures) or not used
-    return Change(case, mode, old, new, change, comparison, outcome.notes, accepted_by=used, fails=fails)
+    return Change(case, mode, old, new, change, comparison, notes, used, fails, worked_nowhere)
 
 
 def _classify(old: Standing, new: Standing, outcome: Outcome, is_same_failure: bool) -> str:
@@ -191,7 +271,7 @@ def _classify(old: Standing, new: Standing, outcome: Outcome, is_same_failure: b
         return "broke"
     if old.failures and not new.failures:
         return "fixed"
-    if outcome.verdict in AGREEING or is_same_failure:
+    if outcome.verdict in PASSING or is_same_failure:
         return "same"
     return "changed"
 
@@ -201,12 +281,24 @@ def _is_same_failure(old: LoadedArm, new: LoadedArm, outcome: Outcome) -> bool:
         both_are_unstable = outcome.culprits == (OURS, THEIRS)
         return both_are_unstable and all(finding.verdict != "diverges" for finding in outcome.findings)
 
-    before = old.evidence
-    after = new.evidence
-    if before.status == "ok":
-        return False
-    # The wording of an error changes from release to release, so only its class counts.
-    return before.status == after.status and before.exception == after.exception
+    return have_same_cause(old.evidence, new.evidence)
+
+
+def _changed_beside_the_fix(old: Standing, outcome: Outcome) -> list[Finding]:
+    """List the tensors that differ between the sides, though they had no part in the old side's failure."""
+    failed = set()
+    for row in old.failures:
+        for finding in row.comparison.findings:
+            if finding.verdict in FAILING:
+                failed.update(names.members(finding.name))
+    return [finding for finding in outcome.findings if finding.verdict == "diverges" and finding.name not in failed]
+
+
+def _with_only(diverging: Sequence[Finding], outcome: Outcome) -> Outcome:
+    """Leave the other failing tensors out of an outcome."""
+    kept = [finding for finding in outcome.findings if finding.verdict not in FAILING or finding in diverging]
+    firsts = {finding.name: outcome.firsts[finding.name] for finding in kept}
+    return dataclasses.replace(outcome, verdict="diverges", culprits=(), findings=kept, firsts=firsts)
 
 
 def _new_failures(old: Standing, new: Standing, outcome: Outcome) -> list[Row]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.tensors import TensorRuns
-from tfmatrix.judge.verdicts import Finding, worst
+from tfmatrix.judge.values import is_computed_value
+from tfmatrix.judge.verdicts import PASSING, Finding, worst
 from tfmatrix.judge.views import Terms
 from tfmatrix.store.documents import Summary, Tensor
 from tfmatrix.store.results import LoadedArm
@@ -158,13 +159,27 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
     if arms[0].evidence.code != arms[-1].evidence.code:
         notes.append("the two sides ran different code for this case")
 
+    verdict = worst(finding.verdict for finding in findings.values())
+    has_values = any(is_computed_value(name, ours) for name, (ours, _) in firsts.items())
+    if verdict in PASSING and not has_values:
+        return Outcome("ran", _why_no_values(firsts), notes=tuple(notes))
+
     return Outcome(
-        verdict=worst(finding.verdict for finding in findings.values()),
+        verdict=verdict,
         culprits=tuple(culprits),
         findings=list(findings.values()),
         firsts=firsts,
         notes=tuple(notes),
     )
+
+
+def _why_no_values(tensor_names: Collection[str]) -> str:
+    outputs = [name for name in tensor_names if name != names.EXIT_STATUS and not names.is_loaded(name)]
+    if outputs:
+        return f"it ended normally, but no value was compared, since every output is None or empty: {_listed(outputs)}"
+    if names.EXIT_STATUS in tensor_names:
+        return "it ended normally, but no value was compared; name the script's arrays in `outputs` to compare them"
+    return "it ended normally, and no value was compared"
 
 
 def _why_incomparable(a: LoadedArm, b: LoadedArm) -> str:

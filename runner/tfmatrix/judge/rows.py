@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from tfmatrix.judge import accepting, pairs
 from tfmatrix.judge.comparison import Comparison, describe
-from tfmatrix.plan.modes import REFERENCE
-from tfmatrix.store.documents import CaseRecord, CellRecord, Evidence, Figures
+from tfmatrix.plan.modes import REFERENCE, SCRIPT
+from tfmatrix.store.documents import CaseRecord, CellRecord, Figures
 from tfmatrix.store.results import LoadedArm, Results
-from tfmatrix.worker.shared import names
 
 Place = tuple[str, str]  # the cell's id and the mode of an arm
 
@@ -74,7 +73,7 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
         )
 
     for mode, arm in arms.items():
-        if mode == first_mode:
+        if mode in (first_mode, SCRIPT):
             outcome = pairs.judge_repeat(arm)
             yield row(mode, "repeat", outcome, other=arm, place=(cell.id, mode))
         else:
@@ -87,6 +86,9 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
                 outcome = pairs.judge_pair(arm, baseline, case.limit)
                 yield row(mode, "baseline", outcome, other=baseline, place=(baseline_id, mode))
 
+        if mode == SCRIPT:  # a reference and SAME pairs are about the step
+            continue
+
         if reference and reference.evidence.status != "unsupported":
             outcome = pairs.judge_reference(arm, reference, case.limit)
             yield row(mode, "reference", outcome, other=reference, place=(cell.id, REFERENCE))
@@ -98,7 +100,7 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
 
 def _arms_by_mode(results: Results, case: CaseRecord, cell: CellRecord) -> dict[str, LoadedArm]:
     arms = {}
-    for mode in case.modes:
+    for mode in sorted(case.modes, key=lambda mode: mode == SCRIPT):
         arm = results.find(case.name, cell.id, mode)
         if arm:
             arms[mode] = arm
@@ -108,7 +110,7 @@ def _arms_by_mode(results: Results, case: CaseRecord, cell: CellRecord) -> dict[
 def _first_mode(arms: Mapping[str, LoadedArm]) -> str:
     """Choose the mode that the others are compared with: the first that can exist, or else the very first."""
     for mode, arm in arms.items():
-        if arm.evidence.status != "unsupported":
+        if mode != SCRIPT and arm.evidence.status != "unsupported":
             return mode
     return next(iter(arms))
 
@@ -149,31 +151,4 @@ def figures_of(rows: Sequence[Row]) -> dict[str, Figures]:
     for row in rows:
         if row.comparison.figures:
             found[row.comparison.figures_key] = Figures(tensors=row.comparison.figures)
-    return found
-
-
-def always_none(results: Results, case: str) -> list[str]:
-    """List the outputs that are None in every arm of the case that ran."""
-    common: list[str] | None = None
-    for arm in results.arms.values():
-        if arm.case != case or arm.mode == REFERENCE:
-            continue
-        evidence = results.load(arm).evidence
-        if evidence.status != "ok":
-            continue
-
-        here = _none_outputs(evidence)
-        if common is None:
-            common = here
-        common = [name for name in common if name in here]
-        if not common:  # the other arms need not be loaded
-            break
-    return common or []
-
-
-def _none_outputs(evidence: Evidence) -> list[str]:
-    found = []
-    for name, tensor in evidence.tensors.items():
-        if tensor.runs[0].dtype == "none" and not names.is_of_later_step(name):
-            found.append(name)
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 # From best to worst: a row takes the worst that applies.
 MEANINGS = {
+    "ran": "it ended normally, and no value was compared",
     "identical": "the same bits",
     "round-off": "differs, within the tolerance",
     "amplified": "past the tolerance, but it reshuffles when the inputs are nudged: round-off, magnified",
@@ -18,11 +19,12 @@ MEANINGS = {
 }
 ORDER = tuple(MEANINGS)
 AGREEING = ("identical", "round-off", "amplified")
+PASSING = ("ran", *AGREEING)
 FAILING = ("diverges", "unstable", "error", "crash", "incomparable", "not-run")
 
 
 def worst(verdicts: Iterable[str]) -> str:
-    """Return the worst of these verdicts, or the best there is if there are none."""
+    """Return the worst of these verdicts, or `ran` if there are none."""
     return max(verdicts, key=ORDER.index, default=ORDER[0])
 
 

@@ -6,6 +6,8 @@ from tfmatrix.plan.versions import Release
 
 # An arm that runs a case's reference() is stored under this name, in the place of a mode.
 REFERENCE = "reference"
+# An arm that runs a whole script as it is written is stored under this name. No other mode is compared with it.
+SCRIPT = "script"
 
 
 @dataclass(frozen=True, kw_only=True)

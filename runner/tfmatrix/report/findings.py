@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Hashable, Mapping, Sequence
 
+from tfmatrix.judge.pairs import OURS
 from tfmatrix.judge.rows import Row
 from tfmatrix.report import row_words, sentences
 from tfmatrix.report.paragraph import Paragraph
@@ -61,11 +62,11 @@ def _story(row: Row) -> Hashable:
 def _paragraph(results: Results, rows: list[Row], cells_of_case: set[str]) -> Paragraph:
     example = _example(results, rows)
 
-    failed_arms = _failed_arms(rows)
-    if failed_arms:
-        # An arm's failure is told once, however many rows carry it.
-        cells = distinct(cell for cell, _mode in failed_arms)
-        modes = distinct(mode for _cell, mode in failed_arms)
+    arms = _arms_without_values(rows)
+    if arms:
+        # What became of an arm is told once, however many rows carry it.
+        cells = distinct(cell for cell, _mode in arms)
+        modes = distinct(mode for _cell, mode in arms)
         heading = f"{example.case}, {both(modes)}"
         text = sentences.detail(example.comparison, ("this arm", "this arm"), say_where=False)
     else:
@@ -90,11 +91,13 @@ def _example(results: Results, rows: list[Row]) -> Row:
     return rows[0]
 
 
-def _failed_arms(rows: list[Row]) -> list[tuple[str, str]]:
-    """Lists the cell and the mode of each arm that failed by itself, whatever it was compared with."""
+def _arms_without_values(rows: list[Row]) -> list[tuple[str, str]]:
+    """Lists the cell and the mode of each arm that failed or only ran, whatever it was compared with."""
     found = []
     for row in rows:
         arms = ((row.cell.id, row.mode), row.other)
+        if row.verdict == "ran":
+            found.append(arms[OURS])
         for side in row.comparison.culprits:
             found.append(arms[side])
     return found

@@ -54,6 +54,6 @@ def _outcome(row: Row) -> str | None:
         return "failure"
     if row.fails:
         return "error"  # also for what did not run, since a skipped test would let a build pass
-    if row.verdict == "unsupported" or row.comparison.accepted:
+    if row.verdict in ("unsupported", "ran") or row.comparison.accepted:
         return "skipped"
     return None

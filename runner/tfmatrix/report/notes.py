@@ -1,13 +1,14 @@
 """The notes of a run: what a reader should know, though it changes no verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from tfmatrix.judge.rows import Row, always_none
+from tfmatrix.judge import unchecked
+from tfmatrix.judge.rows import Row
 from tfmatrix.plan import axes
 from tfmatrix.report.findings import drifts
 from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.phrases import distinct, listed, ratio, sentence
-from tfmatrix.store.documents import CellRecord
+from tfmatrix.store.documents import CellRecord, Evidence
 from tfmatrix.store.results import Results
 
 _MOST_OUTPUTS_LISTED = 8
@@ -21,10 +22,27 @@ def about_case(results: Results, case: str, rows: Sequence[Row]) -> list[str]:
     if drifting:
         found.append(_effect_of_determinism(drifting))
 
-    outputs = always_none(results, case)
-    if outputs:
+    if unchecked.only_repeats(rows):
         found.append(
-            f"None in every cell and mode: {listed(outputs, most=_MOST_OUTPUTS_LISTED)}. "
+            "it was compared only with its own repeat, which shows no fault that both runs share; "
+            "add a mode, a cell or a `reference`"
+        )
+    return found + about_outputs(unchecked.evidence_of(results, case))
+
+
+def about_outputs(arms: Iterable[Evidence]) -> list[str]:
+    """Names the outputs that have no number to compare in any of a case's arms."""
+    found = []
+
+    outputs = unchecked.outputs_without_numbers(arms)
+    if outputs.not_finite:
+        found.append(
+            f"Only NaN or infinity in every cell and mode: {listed(outputs.not_finite, most=_MOST_OUTPUTS_LISTED)}. "
+            "No finite number was compared there"
+        )
+    if outputs.none:
+        found.append(
+            f"None in every cell and mode: {listed(outputs.none, most=_MOST_OUTPUTS_LISTED)}. "
             "That points at the code, not at TensorFlow: if it is a gradient, no tape recorded a differentiable "
             "path to it, as when an inner gradient is taken outside the outer tape"
         )

@@ -18,6 +18,7 @@ from tfmatrix.store.documents import CellRecord
 
 # Each verdict has a symbol and its word, so that no meaning rests on colour.
 SYMBOLS = {
+    "ran": "○",
     "identical": "=",
     "round-off": "≈",
     "amplified": "~",

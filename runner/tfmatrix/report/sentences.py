@@ -92,7 +92,7 @@ def _verdict_sentences(comparison: Comparison, names: tuple[str, str], say_where
     if verdict == "round-off":
         return [f"Round-off of {ratio(measures.difference)}.", figures(measures), blind_spot(measures)]
     if verdict == "amplified":
-        headline = f"Not a fault: round-off, magnified to {ratio(measures.difference)}; a nudge reshuffles it."
+        headline = f"No fault seen: round-off, magnified to {ratio(measures.difference)}; a nudge reshuffles it."
         return [headline, figures(measures), blind_spot(measures)]
     if verdict == "diverges":
         parts = [_failing_tensors(comparison)]

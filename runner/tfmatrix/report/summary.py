@@ -3,10 +3,11 @@
 import collections
 from collections.abc import Sequence
 
+from tfmatrix.judge import unchecked
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import axes
-from tfmatrix.report.phrases import counted, distinct, ratio_range
+from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
 from tfmatrix.store.documents import CellRecord
 
 
@@ -21,6 +22,8 @@ def of_rows(rows: Sequence[Row], *, interrupted: bool) -> str:
         parts.append(f"{_failures(rows)}; {len(accepted)} accepted.")
     else:
         parts.append(f"{_failures(rows)}.")
+
+    parts += _not_compared(rows)
 
     visible = _smallest_visible_faults(rows)
     if visible:
@@ -51,6 +54,23 @@ def _failures(rows: Sequence[Row]) -> str:
         return f"No failure in {total}"
     counts = ", ".join(f"{count} {verdict}" for verdict, count in failing.most_common())
     return f"{failing.total()} of {total} failed ({counts})"
+
+
+def _not_compared(rows: Sequence[Row]) -> list[str]:
+    """Names the cases that pass with nothing, or next to nothing, compared."""
+    by_case = collections.defaultdict(list)
+    for row in rows:
+        by_case[row.case].append(row)
+
+    found = []
+    without_values = [case for case in by_case if unchecked.compares_no_value(by_case[case])]
+    if without_values:
+        found.append(f"No value was compared for {listed(without_values)}.")
+
+    alone = [case for case in by_case if unchecked.only_repeats(by_case[case])]
+    if alone:
+        found.append(f"Only two runs of the same thing were compared for {listed(alone)}.")
+    return found
 
 
 def _smallest_visible_faults(rows: Sequence[Row]) -> list[float]:

@@ -149,6 +149,9 @@ class Evidence(Document):
     detail: str = ""
     exception: str = ""
     message: str = ""
+    ending: str = ""  # these three are those of messages.Failure
+    place: str = ""
+    source_line: str = ""
     log: str = ""
     notes: list[str] = []
     facts: CaseFacts | None = None  # None for a script, for a case that did not import, and in older results

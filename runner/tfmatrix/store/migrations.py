@@ -7,6 +7,7 @@ This is the only module that may read the sentences that tfmatrix itself wrote. 
 in the first release's evidence, and those files never change.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,13 @@ StepsByFormat = Mapping[int, Sequence[Step]]
 _RANDOM_LAYERS_NOTE = "random layers were switched off: "
 _SCRIPT_EXIT_DETAIL = "the script ended with exit status "
 _NO_TENSORFLOW_WORDS = "TensorFlow did not start"
+
+_ENDING = re.compile(
+    r"died of (SIG\w+|a signal)|exited with status (\d+)|called exit\((.*)\) before|"
+    r"the script ended with exit status (.*?)(?:; at |$)"
+)
+_ADVICE = "add its package to `packages`|a cell sees only what `files`|a step that is not traceable needs"
+_OWN_PLACE = re.compile(rf"; at ([^;]+?:\d+): (.+?)(?:; (?:{_ADVICE}).*)?$")
 
 # For each status, how the first release's worker began its `detail`. The controller's own reasons have no cause.
 _CAUSES_BY_OPENING = {
@@ -88,6 +96,21 @@ def _cause_of_error(evidence: Body, detail: str) -> Cause:
     return Cause.EXCEPTION
 
 
+def add_ending_and_place(evidence: Body) -> None:
+    """Take the signal, the exit status and the line that raised from the sentence that alone has them."""
+    if evidence["status"] not in ("error", "crash") or "ending" in evidence or "place" in evidence:
+        return
+
+    detail = str(evidence.get("detail", ""))
+    ending = _ENDING.match(detail)
+    if ending:
+        evidence["ending"] = "".join(filter(None, ending.groups()))
+
+    place = _OWN_PLACE.search(detail)
+    if place:
+        evidence["place"], evidence["source_line"] = place.groups()
+
+
 def add_random_layers(evidence: Body) -> None:
     """List the kinds of layer that were switched off, where only a note names them."""
     if "random_layers" in evidence:
@@ -104,7 +127,7 @@ def add_random_layers(evidence: Body) -> None:
 # A step is listed under the newest format that needs it. An added key needs no new format, since older releases ignore
 # it. When there is a format 2, the step that turns format 1 into it goes last under 1, and sets body["format"].
 MANIFEST_STEPS: StepsByFormat = {1: (add_missing_axes,)}
-EVIDENCE_STEPS: StepsByFormat = {1: (add_cause, add_random_layers)}
+EVIDENCE_STEPS: StepsByFormat = {1: (add_cause, add_ending_and_place, add_random_layers)}
 
 
 def migrate(body: Body, steps_by_format: StepsByFormat) -> None:

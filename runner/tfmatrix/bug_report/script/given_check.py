@@ -22,6 +22,8 @@ _COMPOSITE_ENDINGS = ("/dense_shape", "/row_splits/0")  # of a sparse tensor's l
 class GivenCheck:
     cannot_check: Expression  # the exit status that says so
 
+    only_runs: bool  # the row has no failure and no values
+
     expects_error: bool
     exception: str
     expects_exit: bool  # whether the error is that a flat script ends with a status other than 0
@@ -68,6 +70,7 @@ def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequen
 
     return GivenCheck(
         cannot_check=Code("GAVE_UP") if check is Check.CRASH else _CANNOT_CHECK,
+        only_runs=check is Check.RUN,
         expects_error=check is Check.ERROR,
         exception=evidence.exception,
         expects_exit=check is Check.ERROR and evidence.cause == Cause.SCRIPT_EXIT.value,

@@ -37,7 +37,7 @@ class Watch:
 
 
 def watches(subject: Subject) -> list[Watch]:
-    if subject.check in (Check.ERROR, Check.CRASH):
+    if subject.check in (Check.ERROR, Check.CRASH, Check.RUN):
         return []
 
     findings = _findings_worth_showing(subject)

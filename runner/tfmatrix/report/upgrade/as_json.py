@@ -19,8 +19,9 @@ def render(upgrade: Upgrade) -> str:
 
     return dumps(
         {
-            "summary": upgrade.answer(),
-            "fails": upgrade.changes.fails,
+            "answer": upgrade.answer,
+            "summary": upgrade.summary(),
+            "fails": upgrade.fails,
             "rows": [_row(upgrade, row) for row in upgrade.rows],
             "unpaired": [{"side": cell.side, "label": cell.label} for cell in upgrade.unpaired()],
             "packages": packages,

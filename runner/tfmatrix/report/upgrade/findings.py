@@ -16,7 +16,8 @@ _TITLE_OF_CHANGE = {
 }
 _FAILS_ON_BOTH = "What fails on both sides"
 _AMPLIFIED = "Amplified round-off"
-_TITLES = (*_TITLE_OF_CHANGE.values(), _FAILS_ON_BOTH, _AMPLIFIED)
+_ONLY_RAN = "What only ran"
+_TITLES = (*_TITLE_OF_CHANGE.values(), _FAILS_ON_BOTH, _AMPLIFIED, _ONLY_RAN)
 
 
 def sections(changes: Changes) -> dict[str, list[Paragraph]]:
@@ -36,6 +37,8 @@ def _section_of(row: Change) -> str | None:
         return _FAILS_ON_BOTH
     if row.comparison and row.comparison.verdict == "amplified":
         return _AMPLIFIED
+    if row.comparison and row.comparison.verdict == "ran":
+        return _ONLY_RAN
     return None
 
 

@@ -34,6 +34,10 @@ def legend(changes: Changes) -> list[tuple[str, str]]:
             meanings[row_words.word(row)] = "covered by [[accept]]"
         else:
             meanings[row_words.word(row)] = MEANINGS[row.change]
+
+    same = [row for row in changes.rows if row.change == "same"]
+    if same and all(row.comparison and row.comparison.verdict == "ran" for row in same):
+        meanings["same"] = "both sides ended normally, and no value was compared"
     return list(meanings.items())
 
 

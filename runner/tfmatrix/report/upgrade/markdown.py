@@ -16,7 +16,7 @@ def render(upgrade: Upgrade) -> str:
     sections["Packages that differ"] = "\n\n".join(map(_packages, upgrade.packages()))
     sections["Notes"] = "\n".join(f"- {text(note)}" for note in upgrade.notes())
 
-    return document([f"**{text(upgrade.answer())}**"], sections)
+    return document([f"**{text(upgrade.summary())}**"], sections)
 
 
 def _grid(upgrade: Upgrade) -> str:

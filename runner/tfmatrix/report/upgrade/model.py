@@ -26,9 +26,18 @@ class Upgrade:
 
     # About all the rows.
 
+    @property
     def answer(self) -> str:
+        """Is "safe", "not-safe" or "cannot-tell"."""
+        return self.changes.answer
+
+    @property
+    def fails(self) -> bool:
+        return self.changes.fails
+
+    def summary(self) -> str:
         old_name, new_name = self.names
-        return summary.answer(self.changes, old_name, new_name)
+        return summary.in_a_sentence(self.changes, old_name, new_name)
 
     def sections(self) -> dict[str, list[Paragraph]]:
         return findings.sections(self.changes)

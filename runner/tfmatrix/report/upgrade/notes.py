@@ -1,8 +1,10 @@
 """The notes of `compare`: what a reader should know, though it changes no row."""
 
+import collections
 from dataclasses import dataclass
 
 from tfmatrix.judge.changes import Changes
+from tfmatrix.report.notes import about_outputs
 from tfmatrix.report.phrases import distinct, listed, sentence
 
 _MOST_CELLS_LISTED = 8
@@ -35,6 +37,8 @@ def all_notes(changes: Changes) -> list[str]:
     found = [
         *_about_unpaired_cells(changes),
         *_about_rows(changes),
+        *_about_cases(changes),
+        *_about_unsupported_modes(changes),
         *_about_cpus(changes),
         *_warnings(changes),
         *_about_idle_accepts(changes),
@@ -58,6 +62,30 @@ def _about_rows(changes: Changes) -> list[str]:
     for row in changes.rows:
         for note in row.notes:
             found.append(f"{row.case}: {note}")
+    return found
+
+
+def _about_cases(changes: Changes) -> list[str]:
+    """Repeats what `run` says of the outputs that have no number to compare."""
+    arms_by_case = collections.defaultdict(list)
+    for row in changes.rows:
+        for side in (row.old, row.new):
+            if side.arm:
+                arms_by_case[row.case].append(side.arm.evidence)
+
+    found = []
+    for case, arms in arms_by_case.items():
+        for note in about_outputs(arms):
+            found.append(f"{case}: {note}")
+    return found
+
+
+def _about_unsupported_modes(changes: Changes) -> list[str]:
+    found = []
+    for sides in changes.unsupported:
+        arm = sides.new.arm or sides.old.arm
+        if arm:
+            found.append(f"{sides.case}: {sides.mode} was not compared: {arm.evidence.detail}")
     return found
 
 

@@ -70,10 +70,13 @@ def _difference(comparison: Comparison) -> str:
 
 def _failures(row: Change) -> list[str]:
     """Says how each side fails by itself."""
-    if row.change == "same" and row.old.failures and row.new.failures:
-        return [f"Both sides fail alike. {_first_failure(row.new)}"]
-
     found = []
+    if row.worked_nowhere:
+        found.append("It worked on neither side, so no value was compared.")
+
+    if row.old.failures and row.new.failures and row.fail_alike:
+        return [*found, f"Both sides fail alike. {_first_failure(row.new)}"]
+
     if row.new.failures:
         found.append(f"The new side fails. {_first_failure(row.new)}")
     if row.old.failures:

@@ -3,15 +3,16 @@
 import collections
 from collections.abc import Sequence
 
-from tfmatrix.judge.changes import GATING, MEANINGS, Change, Changes
+from tfmatrix.judge.changes import CANNOT_TELL, GATING, MEANINGS, NOT_SAFE, SAFE, Change, Changes
 from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
 from tfmatrix.report.upgrade.notes import unpaired
 
 _VERBS = {"broke": "broke", "changed": "changed", "unknown": "could not be compared"}
+_ANSWERS = {SAFE: "looks safe", NOT_SAFE: "is not safe", CANNOT_TELL: "is undecided"}
 _MOST_CASES_LISTED = 3
 
 
-def answer(changes: Changes, old_name: str, new_name: str) -> str:
+def in_a_sentence(changes: Changes, old_name: str, new_name: str) -> str:
     """Says whether the upgrade is safe and why, in one sentence that can stand alone."""
     rows = changes.rows
     clauses = _what_fails(rows)
@@ -27,11 +28,15 @@ def answer(changes: Changes, old_name: str, new_name: str) -> str:
         verb = "fails" if len(still_failing) == 1 else "fail"
         clauses.append(f"{listed(still_failing, most=_MOST_CASES_LISTED)} still {verb} as before")
 
+    without_values = _passing_without_values(rows)
+    if without_values:
+        clauses.append(f"no value was compared for {_cases(without_values)}")
+
     lone_cells = unpaired(changes)
     if lone_cells:
         clauses.append(f"{counted(len(lone_cells), 'cell')} had no partner and went uncompared")
 
-    return f"Going from {old_name} to {new_name} {_safety(rows)}: {'; '.join(clauses)}."
+    return f"Going from {old_name} to {new_name} {_ANSWERS[changes.answer]}: {'; '.join(clauses)}."
 
 
 def tally(rows: Sequence[Change]) -> str:
@@ -49,21 +54,22 @@ def tally(rows: Sequence[Change]) -> str:
     return text
 
 
-def _safety(rows: Sequence[Change]) -> str:
-    failing = {row.change for row in rows if row.fails}
-    if not failing:
-        return "looks safe"
-    if failing == {"unknown"}:
-        return "is undecided"
-    return "is not safe"
+def _passing_without_values(rows: Sequence[Change]) -> list[Change]:
+    """Lists the rows of the cases that do not fail, but in which no value was compared."""
+    decided = {row.case for row in rows if row.fails or row.compared_values}
+    return [row for row in rows if row.case not in decided]
 
 
 def _what_fails(rows: Sequence[Change]) -> list[str]:
     clauses = []
     for change in GATING:
-        failing = [row for row in rows if row.change == change and row.fails]
+        failing = [row for row in rows if row.change == change and row.fails and not row.worked_nowhere]
         if failing:
             clauses.append(f"{_cases(failing)} {_VERBS[change]}")
+
+    never_working = [row for row in rows if row.fails and row.worked_nowhere]
+    if never_working:
+        clauses.append(f"{_cases(never_working)} worked on neither side")
     return clauses
 
 
@@ -75,6 +81,8 @@ def _nothing_fails(rows: Sequence[Change]) -> list[str]:
             f"[[accept]] covers {counted(len(accepted), 'difference')}",
             f"nothing else broke or changed in {total}",
         ]
+    if not any(row.compared_values for row in rows):
+        return [f"nothing broke in {total}"]
     return [f"nothing broke or changed in {total}"]
 
 

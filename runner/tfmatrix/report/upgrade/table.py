@@ -18,7 +18,7 @@ _LONGEST_ALIGNED_NAME = 30
 
 
 def render(upgrade: Upgrade, width: int = DEFAULT_WIDTH) -> str:
-    blocks = [wrapped(upgrade.answer(), width)]
+    blocks = [wrapped(upgrade.summary(), width)]
 
     for title, paragraphs in upgrade.sections().items():
         body = "\n\n".join(layout.paragraph(paragraph, width) for paragraph in paragraphs)

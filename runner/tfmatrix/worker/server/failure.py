@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import traceback
+from typing import NamedTuple
 
 from ..shared.messages import Cause, Failure
 from .folders import JobFolders
@@ -90,8 +91,14 @@ def _op(error: BaseException) -> str:
     return getattr(node, "name", "")
 
 
-def _place(error: BaseException, work: str) -> str:
+class _Place(NamedTuple):
+    where: str = ""  # FILE:LINE
+    source_line: str = ""  # empty outside the case's own code
+
+
+def _place(error: BaseException, folders: JobFolders) -> _Place:
     """The last line of the case's own code on the way to the error, or else where it was raised."""
+    work = f"{folders.work}{os.sep}"
     places = [(frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno or 0))
@@ -101,11 +108,11 @@ def _place(error: BaseException, work: str) -> str:
 
     for file, line in reversed(places):
         if file.startswith(work):
-            return f"{file}:{line}: {linecache.getline(file, line).strip()}"
+            return _Place(f"{file}:{line}", linecache.getline(file, line).strip())
     if isinstance(error, CaseError) or not places:
-        return ""
+        return _Place()
     file, line = places[-1]
-    return f"{file}:{line}"
+    return _Place(f"{file}:{line}")
 
 
 def _advice(error: BaseException) -> str:
@@ -119,16 +126,24 @@ def _advice(error: BaseException) -> str:
     return ""
 
 
-def _detail(error: BaseException, headline: str, folders: JobFolders) -> str:
+def _detail(error: BaseException, headline: str, place: _Place, folders: JobFolders) -> str:
     parts = [scrub(headline, folders)[:_LONGEST_HEADLINE].rstrip(". ")]
     op = _op(error)
     if op:
         parts.append(f"op {op}")
-    place = _place(error, f"{folders.work}{os.sep}")
-    if place:
-        parts.append(f"at {place}")
+    if place.source_line:
+        parts.append(f"at {place.where}: {place.source_line}")
+    elif place.where:
+        parts.append(f"at {place.where}")
     parts.append(_advice(error))
     return scrub("; ".join(filter(None, parts)), folders)
+
+
+def _exit_status(error: BaseException) -> str:
+    """The status of a script that ended by `sys.exit`."""
+    if isinstance(error.__cause__, SystemExit):
+        return repr(error.__cause__.code)
+    return ""
 
 
 def describe(error: BaseException, folders: JobFolders) -> Failure:
@@ -136,7 +151,7 @@ def describe(error: BaseException, folders: JobFolders) -> Failure:
     if isinstance(error, Unsupported):
         return Failure(Cause.UNSUPPORTED, str(error))
     if isinstance(error, SystemExit):
-        return Failure(Cause.EXIT, f"called exit({error.code!r}) before it had a result")
+        return Failure(Cause.EXIT, f"called exit({error.code!r}) before it had a result", ending=repr(error.code))
     if is_full_disk(error):
         return DISK_FULL
 
@@ -152,9 +167,13 @@ def describe(error: BaseException, folders: JobFolders) -> Failure:
         cause = Cause.EXCEPTION
         headline = f"{exception}: {message}"
 
+    place = _place(error, folders)
     return Failure(
         cause=cause,
-        detail=_detail(error, headline, folders),
+        detail=_detail(error, headline, place, folders),
         exception=exception,
         message=scrub(message, folders)[:_LONGEST_MESSAGE],
+        ending=_exit_status(error),
+        place=scrub(place.where, folders) if place.source_line else "",
+        source_line=scrub(place.source_line, folders),
     )

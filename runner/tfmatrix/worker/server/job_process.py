@@ -154,12 +154,14 @@ class JobProcess:
             detail = f"passed the memory limit of {self.limits.memory >> 20} MiB; raise `memory` if the case needs more"
             return Failure(Cause.MEMORY, detail, limit=self.limits.memory)
         if self._was_killed_from_outside():
-            return Failure(Cause.SIGNAL, "died of SIGKILL, perhaps for lack of memory")
+            return Failure(Cause.SIGNAL, "died of SIGKILL, perhaps for lack of memory", ending="SIGKILL")
         if os.WIFSIGNALED(self._status):
-            return Failure(Cause.SIGNAL, f"died of {_signal_name(os.WTERMSIG(self._status))}")
+            name = _signal_name(os.WTERMSIG(self._status))
+            return Failure(Cause.SIGNAL, f"died of {name}", ending=name)
         if shutil.disk_usage(self.folders.scratch).free < _HARDLY_ANY_SPACE:
             return DISK_FULL
-        return Failure(Cause.EXIT, f"exited with status {os.WEXITSTATUS(self._status)} before it had a result")
+        status = str(os.WEXITSTATUS(self._status))
+        return Failure(Cause.EXIT, f"exited with status {status} before it had a result", ending=status)
 
     def _answer(self, result: Result, notes: list[str] | None = None, transient: bool = False) -> Answer:
         log = ""

@@ -232,6 +232,9 @@ class Failure:
     exception: str = ""  # the name of its class
     message: str = ""  # the exception's own words
     limit: float | None = None  # the limit that it passed, in seconds or bytes
+    ending: str = ""  # the name of the signal, or the exit status
+    place: str = ""  # FILE:LINE of the case's own code, if the exception passed through it
+    source_line: str = ""  # the code at that place
 
     @property
     def status(self) -> str:

@@ -14,6 +14,9 @@ from __future__ import annotations
 # With STEPS, a verdict covers this many steps.
 JUDGED_STEPS = 3
 
+# Every script that ends normally has this tensor. It is always 0, since any other status is an error.
+EXIT_STATUS = "exit status"
+
 _VARIABLES = "variables/"
 _LOADED = "loaded/"
 _STEP = "@"

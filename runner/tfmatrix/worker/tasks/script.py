@@ -11,6 +11,7 @@ from ..loaders.case import load_case
 from ..recording import arrays
 from ..recording.recorder import Outputs, Recorder
 from ..server.job import Job
+from ..shared import names
 from ..shared.messages import ArraySpec, Recording, RunAgain, RunScript
 
 _NEED_NO_TENSORFLOW = (np.ndarray, np.generic, int, float, complex, str, bytes)
@@ -20,7 +21,7 @@ def _as_outputs(returned: dict[str, Any]) -> Outputs:
     # These import TensorFlow, which the script itself must be the first to do.
     from ..tf import outputs, variables
 
-    found: Outputs = {"exit status": np.zeros((), np.int64)}
+    found: Outputs = {names.EXIT_STATUS: np.zeros((), np.int64)}
     for name, leaf in outputs.flatten(returned, variables.Inventory({})).items():
         if leaf is None:
             found[name] = None
@@ -47,5 +48,6 @@ def run(job: Job, task: RunScript) -> Recording | RunAgain:
     recorder = Recorder(job.keep, job.scheme)
     recorder.add(first_run)
     recorder.add(this_run)
-    job.note("a script gets the weaker check: its inputs cannot be nudged, so the tolerance decides")
+    if this_run.keys() != {names.EXIT_STATUS}:
+        job.note("a script gets the weaker check: its inputs cannot be nudged, so the tolerance decides")
     return Recording(**recorder.finish())

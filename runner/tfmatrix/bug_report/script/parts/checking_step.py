@@ -25,7 +25,11 @@ def run_this_mode() -> dict[str, Any]:
 
 def run_check() -> int:
     print("TensorFlow", tf.__version__)
-    if given.check.expects_error:
+    if given.check.only_runs:
+        run_step(STEP_FUNCTION)
+        print("The step ran. No value was compared.")
+        return 0
+    elif given.check.expects_error:
         run_step(STEP_FUNCTION)
         print("The step raised no error.")
         return 0
