@@ -26,6 +26,8 @@ class CaseKind:
     is_source: bool = True
     # The name of its only arm in each cell, if it runs as written. It then has no modes and no fixture.
     own_mode: str = ""
+    # Whether its step is taken out of a script that was not written as a case.
+    is_captured: bool = False
     # The modes that it cannot run in, each with the reason.
     lacks_modes: Mapping[str, str] = field(default_factory=dict)
 
@@ -55,5 +57,14 @@ SCRIPT = CaseKind(
     options=("outputs", "args"),
     own_mode="script",
 )
+CAPTURE = CaseKind(
+    name="capture",
+    loader="capture",
+    suffixes=(".py", ".ipynb"),
+    file_nouns=("Python file", "notebook"),
+    options=("args",),
+    is_captured=True,
+    lacks_modes={modes.SESSION.name: "a captured script runs with eager execution on"},
+)
 
-KINDS: dict[str, CaseKind] = {kind.name: kind for kind in (CASE, MODEL, SCRIPT)}
+KINDS: dict[str, CaseKind] = {kind.name: kind for kind in (CASE, MODEL, SCRIPT, CAPTURE)}

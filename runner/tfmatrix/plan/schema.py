@@ -151,6 +151,7 @@ class CaseTable(Table):
     case: Text | None = Field(None, description="A built-in case, a file or a glob.")
     model: Text | None = Field(None, description="A .keras file, an .h5 file or a SavedModel folder.")
     script: Text | None = Field(None, description="A flat script.")
+    capture: Text | None = Field(None, description="A script or a notebook, unchanged.")
     name: Text | None = Field(None, description="By default, the stem of its file.")
     modes: Modes | None = None
     limit: Positive | None = Field(None, description="A relative difference that always fails.")

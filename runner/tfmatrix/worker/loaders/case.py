@@ -7,7 +7,7 @@ import importlib
 from typing import Any, Callable
 
 from ..server.job import Job
-from ..shared.messages import CaseFacts
+from ..shared.messages import CaseFacts, StepPlace
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Case:
     own_weights: bool = False
     reseed: bool = False
     namespace: dict[str, Any] = dataclasses.field(default_factory=dict)  # the top level of its file
+    first_step: StepPlace | None = None  # of a captured script that trains
 
     def facts(self) -> CaseFacts:
         return CaseFacts(
@@ -33,6 +34,7 @@ class Case:
             wrap=self.wrap,
             own_weights=self.own_weights,
             reseed=self.reseed,
+            first_step=self.first_step,
         )
 
 

@@ -17,6 +17,17 @@ Json = Dict[str, Any]
 
 
 @dataclass(frozen=True)
+class StepPlace:
+    """Where a captured script's first training step is."""
+
+    site: str  # the user's lines that lead to its start, as in "train.py:40 > model.py:12"
+    count: int = 1  # which of the script's visits there it is
+    # For an eager step: which of those lines is in the function that holds all of it, and its last statement's line.
+    depth: int = 0
+    last_line: int | None = None
+
+
+@dataclass(frozen=True)
 class CaseFacts:
     """What a case turned out to have when it was imported. Evidence stores these fields under their names."""
 
@@ -26,6 +37,11 @@ class CaseFacts:
     wrap: bool = True
     own_weights: bool = False
     reseed: bool = False
+    first_step: StepPlace | None = None  # of a captured script that trains
+
+    @property
+    def trains(self) -> bool:
+        return self.first_step is not None
 
 
 @dataclass(frozen=True)
