@@ -23,6 +23,14 @@ tf.keras.Model([b, a], L.Add()([L.Dense(2)(a), L.Embedding(4, 2)(b)])).save("two
 tf.keras.Model(a, L.Dense(5)(a) + a).save("operator.h5")
 net = tf.keras.Sequential([tf.keras.Input((5,)), L.Dense(8, "tanh"), L.Dense(3)])
 net.save("net.keras")
+net.compile("adam", "mse")
+net.save("compiled.h5")
+custom = tf.keras.Sequential([tf.keras.Input((5,)), runpy.run_path("shop/layers.py")["Gain"]()])
+squared = tf.keras.Sequential([tf.keras.Input((5,)), L.Dense(2), L.Lambda(lambda x: x * x, output_shape=(2,))])
+for name in ("custom", "custom_alone"):
+    custom.save(f"{{name}}.h5")
+for name in ("squared", "squared_alone"):
+    squared.save(f"{{name}}.h5")
 net.save("exported")
 tf.train.Checkpoint(model=net).write("weights/net")
 
@@ -51,6 +59,7 @@ def saved(shared_project):
     """A project with models and a checkpoint that TensorFlow 2.15.1 saved."""
     project = shared_project
     project.write("save.py", SAVE)
+    project.write("shop/layers.py", example("src/shop/layers.py"))
     project.matrix(OLD, cases='["resnet50"]')
     project.tfmatrix("build")
     python = next(project.cache.root.glob("pythons/3.11-linux-64/bin/python3"), sys.executable)
@@ -66,6 +75,9 @@ def models(saved):
       {{ model = "hard_sigmoid.h5" }}, {{ model = "two.h5" }}, {{ model = "operator.h5" }},
       {{ model = "leaky" }}, {{ model = "exported" }},
       {{ model = "wordy", signature = "parse" }}, {{ model = "ambiguous" }},
+      {{ model = "custom.h5", imports = ["shop.layers"] }}, {{ model = "custom_alone.h5", modes = "eager" }},
+      {{ model = "squared.h5", safe_mode = false }}, {{ model = "squared_alone.h5", modes = "eager" }},
+      {{ model = "compiled.h5", name = "with-loss", modes = "eager" }},
     ]"""
     saved.matrix(f"[{OLD}, {BASELINE}]", cases=cases, axes="onednn = true")
     return saved.run(status=1)
@@ -98,6 +110,27 @@ def test_what_cannot_be_guessed_is_asked_for(models):
     assert "leak, parse" in models.one("ambiguous", "graph", "baseline")["detail"]
 
 
+def test_custom_layers_and_lambdas_load_with_their_key_and_the_error_names_it(models):
+    models.where("custom").assert_agree()
+    models.where("squared").assert_agree()
+    for row in models.where("custom_alone"):
+        assert row["verdict"] == "error" and "Gain" in row["detail"] and "`imports" in row["detail"]
+    assert "`safe_mode = false`" in models.one("squared_alone", "eager", "baseline")["detail"]
+    assert "imports" not in models.one("operator", "eager", "baseline")["detail"]  # no import brings that layer back
+
+
+@pytest.mark.parametrize(
+    ("name", "need"),
+    [("with-loss", "compile=False"), ("squared", "safe_mode=False"), ("exported", "tf.saved_model.load")],
+)
+def test_a_model_that_plain_load_model_no_longer_loads_says_so(saved, models, name, need):
+    assert not any("loads only" in note for row in models.where(name, tensorflow="2.15.1") for note in row["notes"])
+    compared = saved.tfmatrix(
+        "compare", "results", "--old", "tensorflow=2.15.1", "--new", "tensorflow=2.21.0", "--case", name
+    )
+    assert f"on TensorFlow 2.21.0, the model loads only with {need};" in " ".join(compared.stdout.split())
+
+
 def test_init_writes_a_matrix_for_a_model_or_script(saved):
     saved.write("repro.py", example("repro.py"))
     for path, planned in (
@@ -118,13 +151,21 @@ def test_scripts(project):
     project.write(
         "threads.py", "import tensorflow as tf\nassert tf.config.threading.get_intra_op_parallelism_threads() == 1\n"
     )
-    cases = """[{ script = "repro.py", outputs = ["y"] }, { script = "random_script.py", outputs = "y" },
+    project.write(
+        "needy.py",
+        "import argparse\np = argparse.ArgumentParser()\np.add_argument('-n', type=int)\nn = p.parse_args().n\n",
+    )
+    cases = """[{ script = "needy.py", args = ["-n", 3], outputs = "n" },
+      { script = "needy.py", args = "-n 'three or so'", name = "misused" },
+      { script = "repro.py", outputs = ["y"] }, { script = "random_script.py", outputs = "y" },
       { script = "quits.py" }, { script = "threads.py" }]"""
     project.matrix(cases=cases, axes="onednn = [false, true]\nthreads = 1")
     rows = project.run(status=1)
     assert rows.one("repro", against="baseline")["verdict"] == "diverges"
     assert "weaker check" in rows.one("repro", against="baseline")["notes"][0]
     assert rows.one("random_script", against="baseline")["verdict"] == "unstable"
+    assert rows.one("needy", against="baseline")["verdict"] == "identical"
+    assert "invalid int value: 'three or so'" in rows.one("misused", against="baseline")["detail"]
     assert "exit status 3" in rows.one("quits", against="baseline")["detail"]
     rows.where("threads").assert_agree()
 

@@ -104,7 +104,7 @@ def later_results(tmp_path):
     manifest = json.loads(path.read_text())
     for cell, precision in zip(manifest["cells"], ["full", "mixed"], strict=True):
         cell["axes"].update(onednn=True, precision=precision, same_everywhere=1)
-    manifest["cases"][0]["kind"] = "notebook"
+    manifest["cases"][0]["kind"] = "study"
     path.write_text(json.dumps(manifest))
     return path.parent
 
@@ -149,39 +149,37 @@ def test_a_new_mode_is_planned_where_it_can_exist(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def config_with_notebooks(monkeypatch):
+def config_with_studies(monkeypatch):
     """Add the kind to the table, and return the schema that two more lines in `schema.CaseTable` would give."""
-    notebook = kinds.CaseKind(
-        name="notebook", loader="notebook", suffixes=(".ipynb",), options=("upto",), own_mode="notebook"
-    )
-    monkeypatch.setitem(kinds.KINDS, notebook.name, notebook)
+    study = kinds.CaseKind(name="study", loader="study", suffixes=(".qmd",), options=("upto",), own_mode="study")
+    monkeypatch.setitem(kinds.KINDS, study.name, study)
 
-    new_lines = {"notebook": (values.Text | None, None), "upto": (values.Count | None, None)}
+    new_lines = {"study": (values.Text | None, None), "upto": (values.Count | None, None)}
     case_table = create_model("CaseTable", __base__=schema.CaseTable, **new_lines)
     return create_model("Config", __base__=schema.Config, cases=(list[case_table], ...))
 
 
-def test_a_new_kind_is_planned_with_its_options(config_with_notebooks, tmp_path):
-    (tmp_path / "study.ipynb").touch()
+def test_a_new_kind_is_planned_with_its_options(config_with_studies, tmp_path):
+    (tmp_path / "study.qmd").touch()
     (tmp_path / "study.txt").touch()
     grid = {"tensorflow": "2.21.0"}
 
-    (case,) = planned(config_with_notebooks, tmp_path, [{"notebook": "study.ipynb", "upto": 3}], matrix=grid).cases
-    assert (case.name, case.kind, case.modes, case.options) == ("study", "notebook", ("notebook",), {"upto": 3})
+    (case,) = planned(config_with_studies, tmp_path, [{"study": "study.qmd", "upto": 3}], matrix=grid).cases
+    assert (case.name, case.kind, case.modes, case.options) == ("study", "study", ("study",), {"upto": 3})
 
-    with pytest.raises(Problem, match="study.txt is not a .ipynb file"):
-        planned(config_with_notebooks, tmp_path, [{"notebook": "study.txt"}], matrix=grid)
-    with pytest.raises(ValueError, match="upto goes with `notebook = …` only"):
-        planned(config_with_notebooks, tmp_path, [{"case": "resnet50", "upto": 3}], matrix=grid)
+    with pytest.raises(Problem, match="study.txt is not a .qmd file"):
+        planned(config_with_studies, tmp_path, [{"study": "study.txt"}], matrix=grid)
+    with pytest.raises(ValueError, match="upto goes with `study = …` only"):
+        planned(config_with_studies, tmp_path, [{"case": "resnet50", "upto": 3}], matrix=grid)
 
 
-def test_init_and_results_know_a_new_kind(config_with_notebooks, later_results, tmp_path, monkeypatch):
+def test_init_and_results_know_a_new_kind(config_with_studies, later_results, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "study.ipynb").touch()
-    assert matrix_for(tmp_path / "study.ipynb").startswith('cases = [{ notebook = "study.ipynb" }]\n\n')
+    (tmp_path / "study.qmd").touch()
+    assert matrix_for(tmp_path / "study.qmd").startswith('cases = [{ study = "study.qmd" }]\n\n')
 
     with open_results(later_results) as results:
-        assert "cases/keras_batchnorm.ipynb" in readable_copies(results.manifest)
+        assert "cases/keras_batchnorm.qmd" in readable_copies(results.manifest)
 
 
 def test_a_name_from_a_table_is_spelt_out_in_four_files_at_most():

@@ -172,6 +172,8 @@ def modes_of(case: Case, asked: str | None) -> tuple[str, ...]:
 
     kind = kinds.KINDS[case.kind]
     known = [kind.own_mode] if kind.runs_as_written else list(modes.MODES)
+    if kind.is_captured:
+        known.append(modes.SCRIPT)
     if asked not in known:
         raise Problem(f"--mode {asked} is unknown; {nearest(asked, known)}")
 
@@ -179,6 +181,6 @@ def modes_of(case: Case, asked: str | None) -> tuple[str, ...]:
     if reason:
         raise Problem(f"--mode {asked} does not go with {case.name}: {reason}")
 
-    if asked == case.modes[0]:
+    if asked in (case.modes[0], modes.SCRIPT):
         return (asked,)
     return case.modes[0], asked

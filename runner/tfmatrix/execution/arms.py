@@ -6,11 +6,14 @@ from tfmatrix.execution.jobs import Job
 from tfmatrix.plan import kinds, modes
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.documents import CaseRecord
-from tfmatrix.worker.shared.messages import RunArm, RunReference, RunScript
+from tfmatrix.worker.shared.messages import RunArm, RunReference, RunScript, RunToTheEnd
+
+
+RUNS_WHOLE_IN_EACH_MODE = "the script does not train, so each mode runs all of it"
 
 
 def _has_traced_mode(case: CaseRecord) -> bool:
-    return any(modes.MODES[name].is_traced for name in case.modes)
+    return any(mode.is_traced for mode in modes.MODES.values() if mode.name in case.modes)
 
 
 def arm_job(executor: Executor, cell: Cell, case: CaseRecord, mode_name: str, fixture: str | None) -> Job:
@@ -23,6 +26,11 @@ def arm_job(executor: Executor, cell: Cell, case: CaseRecord, mode_name: str, fi
         if facts and not facts.has_reference:
             raise Unsupported("the case has no reference()")
         return Job(cell, RunReference(), case, fixture)
+
+    if mode_name == modes.SCRIPT:
+        if facts and not facts.trains:
+            raise Unsupported(RUNS_WHOLE_IN_EACH_MODE)
+        return Job(cell, RunToTheEnd(), case)
 
     mode = modes.MODES[mode_name]
     # Only a case with STEPS is told of its other modes, so that adding a mode reruns no other case's eager arm.

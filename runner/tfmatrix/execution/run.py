@@ -8,7 +8,7 @@ from importlib import metadata
 
 from tfmatrix.errors import NotRun, Unsupported
 from tfmatrix.execution import building, freezing, in_effect
-from tfmatrix.execution.arms import arm_job
+from tfmatrix.execution.arms import RUNS_WHOLE_IN_EACH_MODE, arm_job
 from tfmatrix.execution.executor import Executor
 from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import in_parallel
@@ -16,7 +16,7 @@ from tfmatrix.execution.worker_pool import INTERRUPTED, worker_key
 from tfmatrix.plan import kinds, support
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
-from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.plan.modes import REFERENCE, SCRIPT
 from tfmatrix.store.documents import Accept, Arm, CaseRecord, Evidence, Manifest
 from tfmatrix.worker.shared.machine import cores
 from tfmatrix.worker.shared.messages import Probe
@@ -116,7 +116,7 @@ class Run:
             raise Unsupported(reason)
 
         fixture = self.fixtures.digests.get(case.name)
-        if fixture is None and _is_imported(case):
+        if fixture is None and _is_imported(case) and mode != SCRIPT:
             return self._why_no_fixture(cell, case)
         if mode == REFERENCE:
             description = self.executor.describe(cell, case)
@@ -152,6 +152,17 @@ class Run:
                 return True
         return False
 
+    def _trains_nowhere(self, case: CaseRecord) -> bool:
+        """Whether a script ended without training in some cell, and trained in none. In others it may have raised."""
+        descriptions = [self.executor.known_description(cell, case) for cell in self.cells]
+        known = [description.facts for description in descriptions if description and description.facts]
+        return bool(known) and not any(facts.trains for facts in known)
+
+    def _outcome(self, case: CaseRecord, cell: Cell, mode: str) -> str | Evidence:
+        if mode == SCRIPT and self._trains_nowhere(case):
+            return Evidence(status="unsupported", detail=RUNS_WHOLE_IN_EACH_MODE)
+        return self._outcomes.get((case.name, cell.id, mode), _UNFINISHED)
+
     def _arms(self, case: CaseRecord) -> list[Arm]:
         chosen = set(self.cells)
         cells = [cell for cell in self.executor.matrix.cells if cell in chosen]  # in the matrix's own order
@@ -163,7 +174,7 @@ class Run:
         arms = []
         for mode in modes:
             for cell in cells:
-                outcome = self._outcomes.get((case.name, cell.id, mode), _UNFINISHED)
+                outcome = self._outcome(case, cell, mode)
                 digest = outcome if isinstance(outcome, str) else self.executor.cache.put(outcome)
                 arms.append(Arm(case=case.name, cell=cell.id, mode=mode, evidence=digest, fixture=fixture))
         return arms

@@ -102,7 +102,11 @@ def _arms_by_mode(results: Results, case: CaseRecord, cell: CellRecord) -> dict[
     arms = {}
     for mode in sorted(case.modes, key=lambda mode: mode == SCRIPT):
         arm = results.find(case.name, cell.id, mode)
-        if arm:
+        if arm is None:
+            continue
+        # Only a script that trains has a run to its end apart from its modes, and the others need no row to say so.
+        has_no_such_run = mode == SCRIPT and bool(arms) and arm.evidence.status == "unsupported"
+        if not has_no_such_run:
             arms[mode] = arm
     return arms
 

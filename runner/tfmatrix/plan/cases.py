@@ -174,4 +174,6 @@ def _modes_of(path: Path, table: CaseTable, config: Config) -> tuple[str, ...]:
     if table.kind is kinds.MODEL and path.is_dir():
         # A SavedModel has no eager mode, so the other modes are compared with its graph as it was saved.
         names.insert(0, modes.GRAPH_NO_GRAPPLER.name)
+    if table.kind.is_captured:
+        names.append(modes.SCRIPT)
     return tuple(dict.fromkeys(names))

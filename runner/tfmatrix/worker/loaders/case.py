@@ -25,6 +25,7 @@ class Case:
     reseed: bool = False
     namespace: dict[str, Any] = dataclasses.field(default_factory=dict)  # the top level of its file
     first_step: StepPlace | None = None  # of a captured script that trains
+    loading_needs: list[str] = dataclasses.field(default_factory=list)  # of a saved model
 
     def facts(self) -> CaseFacts:
         return CaseFacts(
@@ -35,12 +36,18 @@ class Case:
             own_weights=self.own_weights,
             reseed=self.reseed,
             first_step=self.first_step,
+            loading_needs=self.loading_needs,
         )
+
+
+def say_notes(job: Job) -> None:
+    """Pass on what the controller found as it read the case, such as the lines of a notebook that it left out."""
+    for note in job.case.options.get("notes", []):
+        job.note(note)
 
 
 def load_case(job: Job) -> Case:
     """Call `load(job)` in the module of this folder that the request names."""
-    for note in job.case.options.get("notes", []):
-        job.note(note)
+    say_notes(job)
     loader = importlib.import_module(f".{job.case.loader}", __package__)
     return loader.load(job)

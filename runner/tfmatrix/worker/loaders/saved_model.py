@@ -12,6 +12,7 @@ import tensorflow as tf
 from ..server.failure import CaseError
 from ..server.job import Job
 from ..shared import scheme
+from ..shared.messages import Describe
 from . import keras_files, model_inputs
 from .case import Case
 
@@ -132,9 +133,25 @@ def _gradients(job: Job, model: Any, tensors: dict[str, Any]) -> dict[str, Any]:
         return {}
 
 
+def _loading_needs(job: Job) -> list[str]:
+    """Only `Describe` tries other ways to load, since the models that they leave behind would count in an arm."""
+    if isinstance(job.request.task, Describe):
+        return keras_files.needs_beyond_plain_loading(job.case.entry, job.case.options)
+    if job.case.facts:
+        return job.case.facts.loading_needs
+    return []
+
+
 def load(job: Job) -> Case:
     entry = job.case.entry
     options = job.case.options
+
+    needs = _loading_needs(job)
+    if needs:
+        job.note(
+            f"on TensorFlow {tf.__version__}, the model loads only with {' and '.join(needs)}; "
+            "code that calls a plain load_model() breaks there"
+        )
 
     @functools.lru_cache(maxsize=None)
     def build() -> Any:
@@ -152,4 +169,4 @@ def load(job: Job) -> Case:
         gradients = _gradients(job, _model, tensors)
         return {"output": _forward(_model, tensors), **gradients}
 
-    return Case(step=step, inputs=inputs, build=build, own_weights=True)
+    return Case(step=step, inputs=inputs, build=build, own_weights=True, loading_needs=needs)

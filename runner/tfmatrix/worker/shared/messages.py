@@ -38,6 +38,7 @@ class CaseFacts:
     own_weights: bool = False
     reseed: bool = False
     first_step: StepPlace | None = None  # of a captured script that trains
+    loading_needs: list[str] = field(default_factory=list)  # what a saved model takes beyond a plain load_model()
 
     @property
     def trains(self) -> bool:
@@ -153,6 +154,13 @@ class RunScript(Task):
     module = "script"
     needs_new_interpreter = True
     first_run: dict[str, ArraySpec | None] | None = None  # the outputs of the first process
+
+
+@dataclass(frozen=True)
+class RunToTheEnd(Task):
+    """Run a captured script that trains to its end, with little training. It records no tensor."""
+
+    module = "to_the_end"
 
 
 @dataclass(frozen=True)
