@@ -8,7 +8,6 @@ from tfmatrix.plan.cells import Cell
 from tfmatrix.store.documents import CaseRecord
 from tfmatrix.worker.shared.messages import RunArm, RunReference, RunScript, RunToTheEnd
 
-
 RUNS_WHOLE_IN_EACH_MODE = "the script does not train, so each mode runs all of it"
 
 
