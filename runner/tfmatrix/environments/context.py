@@ -16,3 +16,4 @@ class BuildContext:
     cache: Cache
     progress: Progress
     children: ChildProcesses = field(default_factory=ChildProcesses)
+    lock_folder: Path | None = None  # where new locks go, if the project's folder has to stay as it is

@@ -17,7 +17,9 @@ from tfmatrix.plan.reading import read_text
 from tfmatrix.store.documents import FORMAT, refuse_newer
 
 FOLDER = Path("images/locks")
+SHIPPED_FOLDER = shipped.IMAGES / "locks"
 
+_NAME_PREFIX = "tensorflow-"
 _HEADER = "# tfmatrix lock, format "
 _PIN = re.compile(r"^(?P<name>[A-Za-z0-9][\w.-]*)(?:\[.*\])?===?(?P<version>[^\s;\\]+)", re.MULTILINE)
 _PRIVATE_SOURCE = re.compile(r"^(?P<name>\S+) .*(://[^/\s]*@|file://)", re.MULTILINE)
@@ -54,7 +56,7 @@ class Lock:
 
 
 def lock_name(environment: Environment) -> str:
-    parts = [f"tensorflow-{environment.version}"]
+    parts = [f"{_NAME_PREFIX}{environment.version}"]
     if environment.keras != "default":
         parts.append(f"keras-{environment.keras}")
     parts.append(f"python-{environment.python_minor}")
@@ -64,16 +66,35 @@ def lock_name(environment: Environment) -> str:
     return "_".join(parts) + ".txt"
 
 
+def folder_for(context: BuildContext) -> Path:
+    """Return the folder that new locks are written to."""
+    return context.lock_folder or context.project / FOLDER
+
+
+def shipped_lock(environment: Environment) -> Lock | None:
+    path = SHIPPED_FOLDER / lock_name(environment)
+    if not path.exists():
+        return None
+    return Lock(environment, path.name, read_text(path))
+
+
+def locked_versions(context: BuildContext) -> set[str]:
+    """List the versions of TensorFlow that some lock at hand is for."""
+    paths = [*SHIPPED_FOLDER.glob(f"{_NAME_PREFIX}*"), *folder_for(context).glob(f"{_NAME_PREFIX}*")]
+    return {path.name.removeprefix(_NAME_PREFIX).partition("_")[0] for path in paths}
+
+
 def obtain(environment: Environment, context: BuildContext, upgrade: bool = False) -> Lock:
     """Return the lock beside the matrix file, else the one that ships with tfmatrix, else a new one."""
     name = lock_name(environment)
-    path = context.project / FOLDER / name
-    if path.exists() and not upgrade:
-        return Lock(environment, name, _read_checked(path))
+    path = folder_for(context) / name
+    for existing in (context.project / FOLDER / name, path):
+        if existing.exists() and not upgrade:
+            return Lock(environment, name, _read_checked(existing))
 
-    shipped_path = shipped.IMAGES / "locks" / name
-    if shipped_path.exists() and not upgrade:
-        text = read_text(shipped_path)
+    shipped_one = shipped_lock(environment)
+    if shipped_one and not upgrade:
+        text = shipped_one.text
     else:
         pins = _resolve(environment, context)
         text = _header_for(environment) + pins

@@ -9,15 +9,17 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfmatrix.environments import uv
+from tfmatrix.environments import locks, uv
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.requirements import distribution
 from tfmatrix.errors import Problem
 from tfmatrix.plan.support import default_python
 
 _SERIES_AT_ONCE = 4
+_PYTHONS_OF_ALL_RELEASES = ("3.13", "3.11", "3.9", "3.7")  # every release has a wheel for one of these
 _FINAL_VERSION = r"\d+(?:\.\d+)+(?:\.post\d+)?(?!\S*[a-z])"  # not 2.1.0rc1, nor a part of it
 
 
@@ -38,6 +40,28 @@ def between(old: str, new: str, platform: str, context: BuildContext) -> list[st
     return [str(version) for version in sorted(found) if version != oldest]
 
 
+def newest(package: str, wanted: SpecifierSet, platform: str, context: BuildContext) -> str | None:
+    """Find the newest of the wanted final releases that has a wheel for the platform, with whichever Python."""
+    arguments = ["compile", "-", "--no-deps", "--no-header", "--no-annotate", "--prerelease", "disallow", "--no-build"]
+    arguments += ["--python", sys.executable, "--python-platform", uv.TARGETS[platform]]
+    for python in _PYTHONS_OF_ALL_RELEASES:
+        try:
+            answer = uv.pip([*arguments, "--python-version", python], context, stdin=f"{package}{wanted}")
+        except uv.UvFailed as failure:
+            if not failure.found_no_solution():
+                raise Problem(f"the releases of {package} could not be listed: {failure.shortened()}") from None
+            continue
+        _, _, version = answer.strip().partition("==")
+        return version
+    return None
+
+
+def newest_locked(wanted: SpecifierSet, context: BuildContext) -> str | None:
+    """Find the newest of the wanted releases that has a lock at hand, for when no index answers."""
+    finals = [version for version in locks.locked_versions(context) if re.fullmatch(_FINAL_VERSION, version)]
+    return max(wanted.filter(finals), key=Version, default=None)
+
+
 def _bounds_of_series(low: Version, high: Version) -> list[Version]:
     """Cut a range at each minor version, since the package and the Python may change there."""
     bounds = [low]
@@ -55,13 +79,13 @@ def _series(low: Version, high: Version, platform: str, context: BuildContext) -
 
     found: list[Version] = []
     while True:
-        newest = _newest(package, f">={low},<{high}", python, context)
-        if newest is None or not low <= newest < high:
+        latest = _newest(package, f">={low},<{high}", python, context)
+        if latest is None or not low <= latest < high:
             return found
-        found.append(newest)
-        if newest == low:
+        found.append(latest)
+        if latest == low:
             return found
-        high = newest
+        high = latest
 
 
 def _newest(package: str, specifier: str, python: str, context: BuildContext) -> Version | None:

@@ -2,15 +2,19 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.reading import read_text
 from tfmatrix.plan.versions import release
 
-_TENSORFLOW = "tensorflow"
+# The packages that TensorFlow comes in.
+FULL = "tensorflow"
+CPU_ONLY = "tensorflow-cpu"
 _NIGHTLY = "tf-nightly"
 
 _MAJOR_AND_MINOR = re.compile(r"\d+\.\d+")
+_PIN_OF_TENSORFLOW_ITSELF = re.compile(rf"{FULL}(?![\w.-])", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#.*$", re.MULTILINE)
 _INDEX_OPTIONS = ("-i", "--index", "--extra-index", "-f", "--find-links", "--trusted-host", "--no-index", "--pre")
 
@@ -20,6 +24,7 @@ class Request:
     lines: list[str]
     constraints: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # resolved, but not written to the lock
+    overrides: list[str] = field(default_factory=list)  # these hold whatever other packages ask for
 
 
 def distribution(version: str, platform: str) -> str:
@@ -29,12 +34,12 @@ def distribution(version: str, platform: str) -> str:
 
     number = release(version)
     if platform == "linux/amd64" and number >= (2, 1):
-        return "tensorflow-cpu"
+        return CPU_ONLY
     if platform == "linux/arm64" and number <= (2, 15):
         return "tensorflow-cpu-aws"
-    if platform == "macos/arm64" and number <= (2, 15):
+    if platform == "macos/arm64" and number <= (2, 12):
         return "tensorflow-macos"
-    return _TENSORFLOW
+    return FULL
 
 
 def pin(version: str) -> str:
@@ -53,10 +58,18 @@ def names_keras_version(environment: Environment) -> bool:
     return environment.keras not in ("default", "legacy")
 
 
+def takes_numpy_2(version: str) -> bool:
+    return release(version) >= (2, 18)
+
+
 def own_pins(environment: Environment) -> list[str]:
-    """Read the requirement lines of a user's file. Its index options stay out, since they may hold credentials."""
     assert environment.path
-    text = _COMMENT.sub("", read_text(environment.path))
+    return requirement_lines(environment.path)
+
+
+def requirement_lines(path: Path) -> list[str]:
+    """Read the lines of a user's file. Its index options stay out, since they may hold credentials."""
+    text = _COMMENT.sub("", read_text(path))
     text = text.replace("\\\n", " ")  # joins continued lines
 
     pins = []
@@ -67,15 +80,23 @@ def own_pins(environment: Environment) -> list[str]:
     return pins
 
 
-def request_for(environment: Environment) -> Request:
+def request_for(environment: Environment, package: str | None = None) -> Request:
+    """`package` is the one to take a release from, if it is not the usual one."""
     others = [*environment.packages, *_keras_lines(environment)]
     if environment.source == "requirements":
-        return Request([*own_pins(environment), *others])
+        return _request_for_pins(environment, others)
 
     others += _forgotten_pins(environment.version)
     if environment.path:
         return _request_for_wheel(environment, others)
-    return _request_from_index(environment, others)
+    return _request_from_index(environment, package or distribution(environment.version, environment.platform), others)
+
+
+def _request_for_pins(environment: Environment, others: list[str]) -> Request:
+    pins = own_pins(environment)
+    if any(_PIN_OF_TENSORFLOW_ITSELF.match(line) for line in pins):
+        return Request([*pins, *others])
+    return Request([*pins, *others], constraints=_same_tensorflow(environment), left_out=[FULL])
 
 
 def _request_for_wheel(environment: Environment, others: list[str]) -> Request:
@@ -84,21 +105,20 @@ def _request_for_wheel(environment: Environment, others: list[str]) -> Request:
     name, _, _ = environment.path.name.partition("-")
     lines = [f"{name} @ {environment.path.resolve().as_uri()}", *others]
 
-    if name == _TENSORFLOW:
-        return Request(lines, left_out=[name, _TENSORFLOW])
-    return Request(lines, constraints=_same_tensorflow(environment), left_out=[name, _TENSORFLOW])
+    if name == FULL:
+        return Request(lines, left_out=[name, FULL])
+    return Request(lines, constraints=_same_tensorflow(environment), left_out=[name, FULL])
 
 
-def _request_from_index(environment: Environment, others: list[str]) -> Request:
-    name = distribution(environment.version, environment.platform)
+def _request_from_index(environment: Environment, name: str, others: list[str]) -> Request:
     if environment.version == "nightly":
         lines = [f"{_NIGHTLY}>=2.dev0", *others]
     else:
         lines = [name + pin(environment.version), *others]
 
-    if name == _TENSORFLOW:
+    if name == FULL:
         return Request(lines, constraints=_same_tensorflow(environment))
-    return Request(lines, constraints=_same_tensorflow(environment), left_out=[_TENSORFLOW])
+    return Request(lines, constraints=_same_tensorflow(environment), left_out=[FULL])
 
 
 def _same_tensorflow(environment: Environment) -> list[str]:
@@ -109,7 +129,7 @@ def _same_tensorflow(environment: Environment) -> list[str]:
     if distribution(environment.version, environment.platform) == _NIGHTLY:
         return []
     public_version, _, _ = environment.version.partition("+")
-    return [_TENSORFLOW + pin(public_version)]
+    return [FULL + pin(public_version)]
 
 
 def _keras_lines(environment: Environment) -> list[str]:
@@ -129,7 +149,7 @@ def _forgotten_pins(version: str) -> list[str]:
     pins = ["setuptools"]
     if number < (2, 12):
         pins.append("numpy<1.24")
-    elif number < (2, 18):
+    elif not takes_numpy_2(version):
         pins.append("numpy<2")
     if number < (2, 9):
         pins.append("protobuf<3.21")

@@ -1,7 +1,11 @@
 """Resolve an environment's requirements into pins with hashes."""
 
+import contextlib
+import dataclasses
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from tfmatrix.environments import requirements, uv
 from tfmatrix.environments.context import BuildContext
@@ -14,10 +18,10 @@ _COMMONEST_PLATFORM = "linux/amd64"
 
 def resolve(environment: Environment, context: BuildContext) -> str:
     """Return the lines of an environment's lock, without its header, or raise UvFailed."""
-    request = requirements.request_for(environment)
     if environment.source != "requirements":
-        return _compile(environment, request, context)
+        return _from_either_package(environment, lambda request: _compile(environment, request, context))
 
+    request = requirements.request_for(environment)
     is_lock_already = all("--hash" in line for line in request.lines)
     if is_lock_already:  # its hashes are the user's to choose
         return "".join(f"{line}\n" for line in request.lines)
@@ -29,6 +33,31 @@ def resolve(environment: Environment, context: BuildContext) -> str:
         if request.lines != requirements.own_pins(environment):
             raise
         return _compile(environment, request, context, with_dependencies=False)
+
+
+def held_to(environment: Environment, exact: Sequence[str], ranges: Sequence[str], context: BuildContext) -> str:
+    """Return the text of a requirements file for an environment that keeps to a user's pins, or raise UvFailed.
+
+    A pin counts only if the environment needs its package. An exact one holds even against another package's metadata,
+    as it does where the user installed it.
+    """
+
+    def compile_held(request: Request) -> str:
+        held = dataclasses.replace(request, constraints=[*request.constraints, *ranges], overrides=list(exact))
+        return _compile(environment, held, context, with_hashes=False)
+
+    return _from_either_package(environment, compile_held)
+
+
+def _from_either_package(environment: Environment, compile_request: Callable[[Request], str]) -> str:
+    """The CPU wheel of a release may come late or never. The full one computes the same on a CPU."""
+    try:
+        return compile_request(requirements.request_for(environment))
+    except uv.UvFailed as failure:
+        if failure.lacks_version_of(requirements.CPU_ONLY):
+            with contextlib.suppress(uv.UvFailed):
+                return compile_request(requirements.request_for(environment, requirements.FULL))
+        raise
 
 
 def index_has_tensorflow(version: str, context: BuildContext) -> bool:
@@ -48,15 +77,26 @@ def index_has_tensorflow(version: str, context: BuildContext) -> bool:
     return True
 
 
-def _compile(environment: Environment, request: Request, context: BuildContext, with_dependencies: bool = True) -> str:
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
-        constraints.write("\n".join(request.constraints))
-        constraints.flush()
+def _compile(
+    environment: Environment,
+    request: Request,
+    context: BuildContext,
+    with_dependencies: bool = True,
+    with_hashes: bool = True,
+) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = ["compile", "-", "--no-header", "--no-annotate"]
+        for option, lines in (("constraint", request.constraints), ("override", request.overrides)):
+            if lines:
+                file = Path(folder, f"{option}.txt")
+                file.write_text("\n".join(lines))
+                arguments += [f"--{option}", str(file)]
 
-        arguments = ["compile", "-", "--generate-hashes", "--no-header", "--no-annotate", "-c", constraints.name]
         arguments += ["--no-emit-index-url", "--no-emit-find-links", "--python", sys.executable]
         arguments += ["--python-version", environment.python_minor]
         arguments += ["--python-platform", uv.TARGETS[environment.platform]]
+        if with_hashes:
+            arguments.append("--generate-hashes")
         if not with_dependencies:
             arguments.append("--no-deps")
         for package in request.left_out:

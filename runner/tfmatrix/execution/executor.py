@@ -52,9 +52,8 @@ class Executor:
         self.matrix = matrix
         self.cache = cache
         self.progress = progress
-        self.environments = EnvironmentPool(
-            matrix.config, options.backend, BuildContext(matrix.folder, cache, progress)
-        )
+        context = BuildContext(matrix.folder, cache, progress, lock_folder=matrix.lock_folder)
+        self.environments = EnvironmentPool(matrix.config, options.backend, context)
         self.workers = WorkerPool(self.environments, cache, options.jobs)
         self.fixture = functools.lru_cache(64)(functools.partial(cache.get, Fixture))
         # The counts of arms.

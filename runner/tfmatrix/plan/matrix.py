@@ -27,6 +27,7 @@ class Matrix:
     baseline: Cell
     named: list[Cell]  # those from [[cell]]
     accept: list[dict[str, Any]]  # the fields of each `store.documents.Accept`
+    lock_folder: Path | None = None  # where new locks go instead, if `folder` has to stay as it is
 
     def labels(self) -> dict[Cell, str]:
         texts = labels([cell.selectable for cell in self.cells])

@@ -60,12 +60,12 @@ def _likely_encoding(data: bytes) -> str:
 
 def read_config(path: Path) -> Config:
     try:
-        return Config.model_validate(_read_toml(path))
+        return Config.model_validate(read_toml(path))
     except ValidationError as error:
         raise Problem(f"{path}: {explain_invalid(error)}") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         text = read_text(path)
     except FileNotFoundError:

@@ -61,6 +61,10 @@ def default_python(version: str) -> str:
     return f"3.{_pythons_of(version).default}"
 
 
+def runs_on_python(version: str, python: str) -> bool:
+    return _pythons_of(version).include(release(python))
+
+
 def why_no_environment(environment: Environment) -> str | None:
     if release(environment.version) < _OLDEST_TENSORFLOW:
         return "tfmatrix needs TensorFlow 1.15 or later"

@@ -68,7 +68,7 @@ def _official_image(engine: Engine, python: str, context: BuildContext) -> dict[
 
 def _pinned_image(engine: Engine, name: str, key: str, context: BuildContext) -> dict[str, Any]:
     """Return the image `name` at the digest that was recorded under `key` on first use."""
-    pins_file = context.project / locks.FOLDER / "bases.json"
+    pins_file = locks.folder_for(context) / "bases.json"
     repository, tag = parse_repository_tag(name)
 
     with disk.locked(context.cache.root / "bases.lock"):
