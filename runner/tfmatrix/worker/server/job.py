@@ -10,12 +10,15 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..shared import scheme, wire
+from ..shared import wire
 from ..shared.messages import CaseSpec, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
 from . import failure, startup
 from .folders import JobFolders
+
+if TYPE_CHECKING:
+    from ..shared.scheme import Scheme
 
 
 class Restart(BaseException):
@@ -48,8 +51,10 @@ class Job:
         return self.request.mode
 
     @property
-    def scheme(self) -> scheme.Scheme:
+    def scheme(self) -> Scheme:
         """The fixture's scheme, so that its arms compare with earlier ones. A new fixture gets the newest."""
+        from ..shared import scheme  # it needs numpy, which the worker does not have yet when it imports this module
+
         if self.request.fixture:
             return scheme.SCHEMES[self.request.fixture.scheme]
         return scheme.SCHEMES[scheme.SCHEME]
