@@ -75,11 +75,11 @@ def test_a_switch_need_only_end_what_no_grappler_ends():
 def test_pinning_claims_round_off_only_if_the_pins_did_it():
     symptom = Symptom.of(outcome(y=("amplified", 1e-2)))
     pinned = outcome(y=("round-off", 1e-5))
-    assert "(1,000-fold)" in pinning.conclude(symptom, pinned, 1e-2, any_flipped=True).text
-    unfused = pinning.conclude(symptom, pinned, 1e-5, any_flipped=True)
+    assert "(1,000-fold)" in pinning.conclude(symptom, pinned, 1e-2, any_flipped=True, visible=1e-4).text
+    unfused = pinning.conclude(symptom, pinned, 1e-5, any_flipped=True, visible=1e-4)
     assert not unfused.explains
     assert "shows nothing" in unfused.text
-    assert not pinning.conclude(symptom, symptom.outcome, 1e-2, any_flipped=False).explains
+    assert not pinning.conclude(symptom, symptom.outcome, 1e-2, any_flipped=False, visible=1e-4).explains
 
 
 def test_like_rewrites_are_counted_and_plumbing_is_ignored():

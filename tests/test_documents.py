@@ -75,6 +75,9 @@ SUMMARY = records(
     second=SPAN,
 )
 DRIFT_POINT = records(documents.DriftPoint, sketch=SPAN, scalars=by_name(st.none() | NUMBER))
+PINNED_SITE = records(
+    documents.PinnedSite, **texts("kind", "layer"), decisions=COUNT, flipped=COUNT, flipped_by_nudge=COUNT
+)
 EVIDENCE = records(
     documents.Evidence,
     **texts("detail", "exception", "message", "ending", "place", "source_line", "log", "scheme", "start", "code"),
@@ -88,6 +91,7 @@ EVIDENCE = records(
     tensors=by_name(records(documents.Tensor, runs=some(SUMMARY, least=2), start=some(SUMMARY))),
     values=DIGEST,
     drift=records(documents.Drift, steps=some(COUNT), plain=some(DRIFT_POINT), nudged=some(DRIFT_POINT)),
+    pinning=records(documents.Pinning, decisions=DIGEST, sites=some(PINNED_SITE), **flags("has_missed_some")),
     extra=FREE_FORM,
     seconds=NUMBER,
     peak=COUNT,
@@ -129,7 +133,7 @@ CASE = records(
 ACCEPT = records(
     documents.Accept, **texts("case", "reason", "mode", "against"), outputs=some(TEXT), limit=NUMBER, axes=FREE_FORM
 )
-ARM = records(documents.Arm, **texts("case", "cell", "mode"), evidence=DIGEST, fixture=DIGEST)
+ARM = records(documents.Arm, **texts("case", "cell", "mode"), evidence=DIGEST, fixture=DIGEST, look=DIGEST)
 EXPLANATION = records(documents.Explanation, **texts("case", "cell", "mode", "against", "summary"), findings=FREE_FORM)
 MANIFEST = records(
     documents.Manifest,
@@ -147,7 +151,7 @@ STRATEGIES = {
     documents.Evidence: EVIDENCE,
     documents.Figures: records(documents.Figures, tensors=by_name(ELEMENTWISE)),
     documents.Manifest: MANIFEST,
-    Frozen: records(Frozen, fixtures=by_name(DIGEST)),
+    Frozen: records(Frozen, fixtures=by_name(DIGEST), decisions=by_name(DIGEST)),
 }
 
 

@@ -30,6 +30,7 @@ from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Explanation
 from tfmatrix.store.figures import keep_figures
 from tfmatrix.store.results import MANIFEST, Results, open_results
+from tfmatrix.store.shared_decisions import SharedDecisions, import_decisions
 from tfmatrix.worker.shared.machine import this_platform
 
 if TYPE_CHECKING:  # diagnose/ is imported only where it is used, so that the other commands start sooner
@@ -72,7 +73,12 @@ def run(
     with open_executor(matrix, options, progress) as executor:
         given = _import_fixtures(executor, fixtures, chosen_cases)
         current = Run(executor, chosen_cells, chosen_cases)
+        shared = _import_decisions(executor, fixtures, given)
         current.perform(given)
+        if matrix.config.closer:
+            from tfmatrix.diagnose.closer import look_closer
+
+            look_closer(current, shared)
 
         report = _despite_ctrl_c(current, _judge_run, current, os.path.relpath(matrix_file, out))
         if on_report:
@@ -93,6 +99,12 @@ def _import_fixtures(executor: Executor, source: Path | None, cases: Sequence[Ca
         if case.name not in given:
             executor.progress.say(f"{source} has no fixture for {case.name}, so it gets its own.")
     return given
+
+
+def _import_decisions(executor: Executor, source: Path | None, fixtures: dict[str, str]) -> dict[str, SharedDecisions]:
+    if source is None or not executor.matrix.config.closer:
+        return {}
+    return import_decisions(source, fixtures, executor.cache)
 
 
 def _despite_ctrl_c(current: Run, step: Callable[..., Value], *arguments: object) -> Value:
@@ -170,7 +182,12 @@ def freeze(
             executor.workers.machine(current.cells[0])  # raises the reason, if it lies with the cell
             raise Problem("no case could be frozen; mend the errors above")
 
-        publish.publish_fixtures(fixtures.digests, executor.cache, out)
+        decisions = {}
+        if matrix.config.closer:
+            from tfmatrix.diagnose.closer import decisions_to_share
+
+            decisions = decisions_to_share(current)
+        publish.publish_fixtures(fixtures.digests, decisions, executor.cache, out)
     return FrozenCases([case.name for case in wanted], list(fixtures.digests))
 
 
@@ -277,6 +294,7 @@ def bisect(
     mode: str | None = None,
     cells: Sequence[str] = (),
     matrix: Matrix | None = None,
+    closer: bool = False,
     platform: str | None = None,
     options: ExecutionOptions = _USUAL_OPTIONS,
     progress: Progress = _SILENT,
@@ -294,6 +312,8 @@ def bisect(
 
         modes = bisect_plan.modes_of(plan.case, mode)
         ends = bisecting.run_ends(executor, plan, modes)
+        if closer or (matrix and matrix.config.closer):
+            ends = bisecting.with_second_looks(ends)
         followed = to_follow(modes, ends.old.arms, ends.new.arms, plan.case.limit, asked=mode)
         if followed is None:
             return bisecting.no_change(ends, mode)

@@ -98,11 +98,13 @@ def _bytes(paths: Iterable[Path]) -> int:
 def _files_of(results: Results, arm: Arm) -> list[Path]:
     """List the files that an arm's verdicts need, and its cell's lock."""
     store = results.store
-    paths = [store.document_path(Evidence, arm.evidence)]
+    paths = []
+    for digest in arm.all_evidence():
+        paths.append(store.document_path(Evidence, digest))
+        values = store.get(Evidence, digest).values
+        if values:
+            paths.append(store.blob_path(values))
 
-    values = store.get(Evidence, arm.evidence).values
-    if values:
-        paths.append(store.blob_path(values))
     if arm.fixture:
         paths.append(store.document_path(Fixture, arm.fixture))
 

@@ -58,7 +58,7 @@ def privacy_for(results: Results, case: CaseRecord) -> Privacy:
 def _texts(results: Results, case: CaseRecord) -> Iterator[str]:
     """Yield the texts that may give a name away."""
     yield results.manifest.model_dump_json(include={"matrix", "cells", "accept", "explanations"})
-    for digest in {arm.evidence for arm in results.manifest.arms if arm.case == case.name}:
+    for digest in _evidence_of([arm for arm in results.manifest.arms if arm.case == case.name]):
         evidence = results.store.get(Evidence, digest)
         yield from (evidence.detail, evidence.message, evidence.log)
     if is_source(case):
@@ -170,7 +170,7 @@ def _arms(results: Results, case: str, store: ContentStore, privacy: Privacy) ->
     arms = [arm for arm in results.manifest.arms if arm.case == case]
 
     new_evidence = {}
-    for digest in {arm.evidence for arm in arms}:
+    for digest in _evidence_of(arms):
         new_evidence[digest] = store.put(_evidence(results.store.get(Evidence, digest), privacy))
 
     new_fixtures: dict[str | None, str] = {}
@@ -180,8 +180,14 @@ def _arms(results: Results, case: str, store: ContentStore, privacy: Privacy) ->
     found = []
     for arm in arms:
         changes = {"evidence": new_evidence[arm.evidence], "fixture": new_fixtures.get(arm.fixture)}
+        if arm.look:
+            changes["look"] = new_evidence[arm.look]
         found.append(arm.model_copy(update=changes))
     return found
+
+
+def _evidence_of(arms: list[Arm]) -> set[str]:
+    return {digest for arm in arms for digest in arm.all_evidence()}
 
 
 def _evidence(evidence: Evidence, privacy: Privacy) -> Evidence:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfmatrix.errors import Problem
+from tfmatrix.judge import closer
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import ORDER, PASSING
 from tfmatrix.plan import axes, kinds
@@ -106,6 +107,7 @@ class _Worth(NamedTuple):
 
     fails: bool
     is_fault: bool
+    shows_at_first_look: bool
     is_own_failure: bool
     weight: int
     self_containment: int
@@ -128,6 +130,7 @@ def _worth(row: Row) -> _Worth:
     return _Worth(
         fails=row.fails,
         is_fault=is_fault,
+        shows_at_first_look=not closer.is_only_in_second_look(row.comparison.failing),
         is_own_failure=is_own_failure,
         weight=weight,
         self_containment=-_SELF_CONTAINED_FIRST.index(Check(row.against)),

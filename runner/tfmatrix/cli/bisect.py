@@ -17,6 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", metavar="MODE", help="default: the first of the case's modes that changed")
     options.add_cells(parser, "the settings to run with")
     parser.add_argument("--matrix", type=Path, metavar="PATH", help="default: matrix.toml, if there is one")
+    options.add_closer(parser)
     options.add_backend(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
 
@@ -38,6 +39,7 @@ def main(args: argparse.Namespace) -> int:
             mode=args.mode,
             cells=args.cell,
             matrix=matrix,
+            closer=args.closer,
             platform=options.default_platform(args),
             options=options.execution(args),
             progress=progress,

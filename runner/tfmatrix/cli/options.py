@@ -66,6 +66,10 @@ def add_here(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--here", action="store_true", help="run the cells of other hosts on this machine, as in CI")
 
 
+def add_closer(parser: argparse.ArgumentParser, text: str = "take a second look where 1%% could hide") -> None:
+    parser.add_argument("--closer", action="store_true", help=text)
+
+
 def backend(args: argparse.Namespace) -> str:
     """Return the chosen backend's name. argparse has checked the flag, so an unknown one is from the variable."""
     name = getattr(args, "backend", None) or os.environ.get("TFMATRIX_BACKEND") or table.AUTO
@@ -99,7 +103,9 @@ def matrix(args: argparse.Namespace) -> "Matrix":
     from tfmatrix.plan.matrix import load
 
     planned = load(args.matrix, default_platform(args))
+    config = planned.config
     if getattr(args, "here", False):
-        without_hosts = planned.config.model_copy(update={"hosts": {}})
-        return dataclasses.replace(planned, config=without_hosts)
-    return planned
+        config = config.model_copy(update={"hosts": {}})
+    if getattr(args, "closer", False):
+        config = config.model_copy(update={"closer": True})
+    return dataclasses.replace(planned, config=config)

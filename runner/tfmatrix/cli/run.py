@@ -19,6 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fixtures", type=Path, metavar="DIR", help="start from those of `freeze` or of earlier results"
     )
+    options.add_closer(parser)
     options.add_cases(parser)
     options.add_cells(parser)
     options.add_here(parser)

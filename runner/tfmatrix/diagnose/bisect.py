@@ -1,5 +1,6 @@
 """Find the release at which a case's behaviour changed, and write the paragraph about it."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from packaging.version import Version
 
 from tfmatrix.diagnose import halving, responsible
 from tfmatrix.diagnose.bisect_plan import BisectPlan
-from tfmatrix.diagnose.context import ExperimentContext
+from tfmatrix.diagnose.context import ExperimentContext, Setup
 from tfmatrix.diagnose.followed import Followed
 from tfmatrix.diagnose.tried import NO_ANSWER, Tried, exact_version, try_release
 from tfmatrix.environments import releases
@@ -16,11 +17,12 @@ from tfmatrix.environments.locks import NoSuchTensorFlow
 from tfmatrix.errors import NotRun, Problem, Unsupported
 from tfmatrix.execution import freezing
 from tfmatrix.execution.executor import Executor
+from tfmatrix.judge.closer import is_weak, judge_closely
 from tfmatrix.judge.pairs import judge_pair
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import kinds
 from tfmatrix.plan.cells import Cell
-from tfmatrix.report.phrases import sentence
+from tfmatrix.report.phrases import ratio, sentence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,27 @@ def run_ends(executor: Executor, plan: BisectPlan, modes: Sequence[str]) -> Ends
     new = try_release(context, new_cell, modes)
     _check_has_modes(old)
     _check_has_modes(new)
+    return Ends(context=context, old=old, new=new)
+
+
+def with_second_looks(ends: Ends) -> Ends:
+    """If a large fault could hide at the ends, have them and every other release take a second look."""
+    context = ends.context
+    modes = list(ends.old.arms)
+    pairs = [(ends.new.arms[mode], ends.old.arms[mode]) for mode in modes]
+    for end in (ends.old, ends.new):
+        pairs += [(end.arms[mode], end.arms[modes[0]]) for mode in modes[1:]]
+    if not any(is_weak(judge_pair(ours, theirs, context.case.limit)) for ours, theirs in pairs):
+        return ends
+
+    deciding = context.decide(Setup(ends.old.cell, modes[0])).evidence
+    if deciding.pinning is None:
+        context.executor.progress.say(sentence(f"A second look cannot be taken: {deciding.detail}"))
+        return ends
+
+    context = dataclasses.replace(context, decisions=deciding.pinning.decisions)
+    old = try_release(context, ends.old.cell, modes)
+    new = try_release(context, ends.new.cell, modes)
     return Ends(context=context, old=old, new=new)
 
 
@@ -147,16 +170,23 @@ def no_change(ends: Ends, asked_mode: str | None) -> Bisection:
     versions = f"{ends.old.version} and {ends.new.version}"
 
     agreeing = []
+    weak = []
     for mode in [asked_mode] if asked_mode else ends.old.arms:
-        outcome = judge_pair(ends.new.arms[mode], ends.old.arms[mode], ends.context.case.limit)
+        outcome = judge_closely(ends.new.arms[mode], ends.old.arms[mode], ends.context.case.limit)
         if outcome.verdict in AGREEING:
             agreeing.append(mode)
+        if outcome.second_look and outcome.second_look.is_weak:
+            weak.append(outcome.second_look)
 
     if agreeing:
         modes = " and ".join(agreeing)
         summary = f"{case} behaves alike in {versions}: the same verdicts, and values that agree in {modes} mode."
     else:
         summary = f"{case} ends normally in {versions}, but no value was compared, so a change would not show."
+
+    if weak:
+        advice = f"a second look does not settle it: {weak[0].why_weak}" if weak[0].why_weak else "try `--closer`"
+        summary += f" But a change under {ratio(max(look.blind_spot for look in weak))} could hide; {advice}."
 
     findings: dict[str, Any] = dict.fromkeys(["last_old", "first_new", "followed", "mode", "responsible"])
     findings.update(tried=[ends.old.version, ends.new.version], skipped=[])

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tfmatrix.errors import Unsupported
+from tfmatrix.execution import looks
 from tfmatrix.execution.arms import arm_job
 from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import in_parallel
-from tfmatrix.judge import pairs
+from tfmatrix.judge import closer, pairs
 from tfmatrix.plan import modes, support
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.documents import CaseRecord
@@ -63,6 +65,8 @@ class ExperimentContext:
     executor: Executor
     case: CaseRecord
     fixture: str | None  # its digest; a script has none
+    looks_closer: bool = False  # whether `judge` takes a second look at a weak pair
+    decisions: str | None = None  # if given, each release that `bisect` tries takes a second look with these
 
     def run(self, setup: Setup, task: Task | None = None) -> LoadedArm:
         """Run an arm, or `task` in its place. Raises NotRun or Unsupported where the cell cannot work."""
@@ -70,10 +74,14 @@ class ExperimentContext:
         if reason:
             raise Unsupported(reason)
 
-        job = arm_job(self.executor, setup.cell, self.case, setup.mode, self.fixture)
-        job = dataclasses.replace(job, task=task or job.task, passes_off=setup.passes_off)
-        evidence = self.executor.evidence(job)
+        job = self._job(setup)
+        return self._load(self.executor.evidence(dataclasses.replace(job, task=task or job.task)))
 
+    def _job(self, setup: Setup) -> Job:
+        job = arm_job(self.executor, setup.cell, self.case, setup.mode, self.fixture)
+        return dataclasses.replace(job, passes_off=setup.passes_off)
+
+    def _load(self, evidence: str) -> LoadedArm:
         fixture = self.executor.fixture(self.fixture) if self.fixture else None
         return load_evidence(self.executor.cache, evidence, fixture)
 
@@ -83,6 +91,26 @@ class ExperimentContext:
         arms = in_parallel(functools.partial(self.run, task=task), distinct, len(distinct))
         return [arms[distinct.index(setup)] for setup in setups]
 
+    def decide(self, setup: Setup) -> LoadedArm:
+        """Take the second look that learns an arm's decisions."""
+        return self._load(looks.decide(self.executor, self._job(setup)))
+
+    def with_look(self, arm: LoadedArm, setup: Setup, decisions: str) -> LoadedArm:
+        """Give an arm its second look, pinned to these decisions."""
+        return dataclasses.replace(arm, look=self._load(looks.follow(self.executor, self._job(setup), decisions)))
+
+    def with_looks(self, sides: Sides, ours: LoadedArm, theirs: LoadedArm) -> tuple[LoadedArm, LoadedArm]:
+        """Give the arms of two sides their second looks, both pinned to the decisions of the second."""
+        deciding = self.decide(sides.theirs)
+        pinning = deciding.evidence.pinning
+        if pinning is None:
+            return dataclasses.replace(ours, look=deciding), dataclasses.replace(theirs, look=deciding)
+
+        ours = self.with_look(ours, sides.ours, pinning.decisions)
+        if looks.can_decide(self._job(sides.theirs)):
+            return ours, dataclasses.replace(theirs, look=deciding)
+        return ours, self.with_look(theirs, sides.theirs, pinning.decisions)
+
     def judge(self, sides: Sides) -> pairs.Outcome:
         ours, theirs = self.run_all(sides.both)
         if sides.against == "repeat":
@@ -91,4 +119,13 @@ class ExperimentContext:
             return pairs.judge_same(ours, self.case.limit)
         if sides.against == "reference":
             return pairs.judge_reference(ours, theirs, self.case.limit)
-        return pairs.judge_pair(ours, theirs, self.case.limit)
+
+        first = pairs.judge_pair(ours, theirs, self.case.limit)
+        if not self.looks_closer or not closer.is_weak(first):
+            return first
+
+        ours, theirs = self.with_looks(sides, ours, theirs)
+        why_not = closer.why_no_second_look(ours, theirs)
+        if why_not:  # the first look passes, but that must not read as the end of the fault
+            return pairs.Outcome("not-run", f"the second look could not be taken: {why_not}")
+        return closer.with_second_look(first, ours, theirs)

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tfmatrix.diagnose import between_cells, float64, inside, passes, rewrites, within_cell
+from tfmatrix.diagnose import between_cells, float64, inside, passes, pinning, rewrites, within_cell
 from tfmatrix.diagnose.context import ExperimentContext, Sides
 from tfmatrix.diagnose.experiments import Answer, Experiment, Question, combined
 from tfmatrix.diagnose.symptom import Symptom, failing
@@ -32,7 +32,7 @@ EXPERIMENTS: list[list[Experiment]] = [
         Experiment(applies=rewrites.applies, run=rewrites.find),
         Experiment(applies=within_cell.applies, run=within_cell.find),
     ],
-    [Experiment(applies=inside.applies, run=inside.find)],
+    [Experiment(applies=inside.applies, run=inside.find), Experiment(applies=pinning.applies, run=pinning.find)],
     [Experiment(applies=float64.applies, run=float64.find)],
 ]
 
@@ -61,7 +61,7 @@ def explain(context: ExperimentContext, sides: Sides, row: Row, report: Report, 
 def _symptom_here(context: ExperimentContext, sides: Sides, row: Row) -> Symptom:
     """Judge the row again, on this machine."""
     outcome = context.judge(sides)
-    if outcome.verdict in ("incomparable", "unsupported"):
+    if outcome.verdict in ("incomparable", "unsupported", "not-run"):
         raise Problem(f"the row is {outcome.verdict} when it is run again here: {outcome.reason}")
 
     if not row.comparison.accepted_by:

@@ -19,6 +19,8 @@ _WIDENED_DTYPES = {"float32", "complex64"}
 
 
 def applies(question: Question) -> bool:
+    if question.context.looks_closer:  # the distances from float64 would be those of the noise
+        return False
     return question.has_comparable_steps and question.symptom.verdict != "round-off"
 
 

@@ -7,8 +7,9 @@ from typing import ClassVar
 from tfmatrix.diagnose.symptom import STOPPED, failing, size
 from tfmatrix.diagnose.tried import Arms, Tried, Unclear
 from tfmatrix.errors import Problem
+from tfmatrix.judge.closer import judge_closely
 from tfmatrix.judge.comparison import describe
-from tfmatrix.judge.pairs import Outcome, judge_pair, judge_repeat
+from tfmatrix.judge.pairs import Outcome, judge_repeat
 from tfmatrix.judge.verdicts import AGREEING, PASSING
 from tfmatrix.plan.modes import SCRIPT
 from tfmatrix.report import sentences
@@ -17,6 +18,15 @@ from tfmatrix.store.results import LoadedArm
 
 def _detail(outcome: Outcome, ours: LoadedArm, theirs: LoadedArm, names: tuple[str, str]) -> str:
     return sentences.detail(describe(outcome, ours, theirs, "mode"), names)
+
+
+def _check_second_look(outcome: Outcome, at_ends: Sequence[Outcome]) -> None:
+    """Raise Unclear for a release that passes without the second look that alone shows the fault at an end."""
+    look = outcome.second_look
+    if outcome.verdict not in PASSING or look is None or look.was_taken:
+        return
+    if any(finding.is_pinned for end in at_ends for finding in end.findings):
+        raise Unclear(f"its second look could not be taken ({look.why_weak})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +56,7 @@ class FollowedVerdict:
     def _judge(self, arms: Arms) -> Outcome:
         if self.mode == self.first_mode:
             return judge_repeat(arms[self.mode])
-        return judge_pair(arms[self.mode], arms[self.first_mode], self.limit)
+        return judge_closely(arms[self.mode], arms[self.first_mode], self.limit)
 
     def alike(self, a: Arms, b: Arms) -> bool:
         """Say whether two releases have the same verdict. Round-off comes and goes between them, and is no change."""
@@ -58,10 +68,11 @@ class FollowedVerdict:
 
     def is_old(self, arms: Arms) -> bool:
         """Say whether a release behaves like the old end. Raises Unclear if that cannot be told."""
+        outcome = self._judge(arms)
+        _check_second_look(outcome, [self._judge(self.old), self._judge(self.new)])
         if self.alike(arms, self.old):
             return True
 
-        outcome = self._judge(arms)
         has_failed = not outcome.findings and outcome.verdict not in PASSING
         if has_failed and not self.alike(arms, self.new):
             raise Unclear(f"it has a failure that neither end has ({outcome.verdict}: {outcome.reason})")
@@ -104,7 +115,7 @@ class FollowedValues:
         return f"the values in {self.mode} mode"
 
     def _judge(self, a: Arms, b: Arms) -> Outcome:
-        return judge_pair(a[self.mode], b[self.mode], self.limit)
+        return judge_closely(a[self.mode], b[self.mode], self.limit)
 
     def _telling_tensors(self) -> set[str]:
         return failing(self._judge(self.old, self.new))
@@ -119,6 +130,7 @@ class FollowedValues:
     def is_old(self, arms: Arms) -> bool:
         """Say whether a release behaves like the old end. Raises Unclear if that cannot be told."""
         to_old = self._judge(arms, self.old)
+        _check_second_look(to_old, [self._judge(self.old, self.new)])
         if to_old.verdict not in (*AGREEING, "diverges"):
             raise Unclear(f"its values cannot be judged ({to_old.verdict}: {to_old.reason or 'two runs differ'})")
 
@@ -153,7 +165,7 @@ def to_follow(modes: Sequence[str], old: Arms, new: Arms, limit: float | None, a
     wanted_modes = [asked] if asked else modes
     outcomes = []
     for mode in wanted_modes:
-        outcome = judge_pair(new[mode], old[mode], limit)
+        outcome = judge_closely(new[mode], old[mode], limit)
         if outcome.verdict == "diverges":
             return FollowedValues(mode=mode, old=old, new=new, limit=limit)
         outcomes.append(outcome)

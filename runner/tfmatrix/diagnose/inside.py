@@ -1,8 +1,8 @@
-"""Look inside the step on both sides: at each layer's output, and at each ReLU or max-pool decision."""
+"""Look inside the step on both sides, at each layer's output."""
 
 from dataclasses import dataclass
 
-from tfmatrix.diagnose import layers, pinning
+from tfmatrix.diagnose import layers
 from tfmatrix.diagnose.context import Setup
 from tfmatrix.diagnose.experiments import Answer, Question, combined
 from tfmatrix.diagnose.symptom import CLEAR_FALL, Symptom, judged, size
@@ -18,16 +18,16 @@ class _Look:
     """What came of running both sides while they were watched."""
 
     outcome: Outcome
-    ours: Json  # what the worker saw: `layers` and `decisions`
+    ours: Json  # what the worker saw: `layers`
     theirs: Json
     is_sparing: bool  # whether the layers that a rewrite might merge were left out
     survives: bool  # whether the difference was still there
 
 
 def applies(question: Question) -> bool:
-    if not question.has_comparable_steps:
+    if question.context.looks_closer:  # the layers would show where the noise begins, and not where the fault does
         return False
-    return _has_layers(question) or question.symptom.verdict == "amplified"
+    return question.has_comparable_steps and _has_layers(question)
 
 
 def find(question: Question) -> Answer:
@@ -37,10 +37,7 @@ def find(question: Question) -> Answer:
     if not look.outcome.findings:
         return Answer(sentence(f"The step could not be looked into: {look.outcome.reason}"))
 
-    answers = [Answer(data={"survives_looking": look.survives and not look.is_sparing}), _where(question, look)]
-    if question.symptom.verdict == "amplified":  # even if looking ended the noise, a fault behind it would show
-        answers.append(pinning.find(question, look.ours["decisions"], look.theirs["decisions"], look.survives))
-    return combined(answers)
+    return combined([Answer(data={"survives_looking": look.survives and not look.is_sparing}), _where(question, look)])
 
 
 def _has_layers(question: Question) -> bool:
@@ -82,6 +79,4 @@ def _where(question: Question, look: _Look) -> Answer:
         return Answer("Looking inside the step ends the difference, as when it stops a fusion, so no layer is named.")
     if differences:
         return layers.describe(differences, spared=look.is_sparing)
-    if _has_layers(question):
-        return Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
-    return Answer()
+    return Answer("No layer's output is within reach, as when the layers run in a graph of their own.")

@@ -91,7 +91,8 @@ def context_for(executor: Executor, chosen: ChosenRow, sides: Sides) -> Experime
 
     case = _as_it_was_judged(case, theirs, results, arm)
     fixture = _take_fixture(executor, case, results, arm.fixture, sides.theirs.cell)
-    return ExperimentContext(executor, case, fixture)
+    looks_closer = any(finding.is_pinned for finding in row.comparison.failing)
+    return ExperimentContext(executor, case, fixture, looks_closer)
 
 
 def _check_modes(sides: Sides) -> None:

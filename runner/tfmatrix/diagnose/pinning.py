@@ -1,70 +1,58 @@
 """Tell round-off from a fault: count the ReLU and max-pool decisions that flipped, pin them, and judge what is left."""
 
-import json
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tfmatrix.diagnose.experiments import Answer, Question, combined
-from tfmatrix.diagnose.sites import Sites, distance, in_common, site_name
 from tfmatrix.diagnose.symptom import CLEAR_FALL, Symptom, failing, finite_or_none, size
+from tfmatrix.judge import closer
 from tfmatrix.judge.measures import measure
-from tfmatrix.judge.pairs import Outcome, judge_pair
-from tfmatrix.judge.tensors import Floats
+from tfmatrix.judge.pairs import Outcome
 from tfmatrix.report.phrases import counted, listed, ratio, sentence
-from tfmatrix.worker.shared.messages import Pin
-from tfmatrix.worker.shared.text_arrays import unpack
+from tfmatrix.store.documents import PinnedSite
 
 _NOUNS = {"relu": "ReLU unit", "pool": "max-pool window"}  # by the kind of decision
 
 
-@dataclass(frozen=True, kw_only=True)
-class Flips:
-    """How many of one site's decisions the two sides took differently."""
-
-    site: str
-    kind: str
-    flipped: int
-    decisions: int
+def applies(question: Question) -> bool:
+    return question.has_comparable_steps and question.symptom.verdict == "amplified"
 
 
-def find(question: Question, ours: Sites, theirs: Sites, survives: bool) -> Answer:
-    """Pin both sides to the decisions in `theirs`.
+def find(question: Question) -> Answer:
+    """Take a second look at both sides, pinned to the decisions of the second."""
+    context = question.context
+    symptom = question.symptom
+    with context.executor.progress.doing("pinning the ReLU and max-pool decisions"):
+        ours, theirs = context.with_looks(question.sides, *context.run_all(question.sides.both))
 
-    `survives` says that the difference was still there when the decisions were read, so that their count holds.
-    """
-    flips = count_flips(ours, theirs)
-    if not flips:
-        return Answer("There is no ReLU or max-pool decision within reach to pin.")
+    why_not = closer.why_no_second_look(ours, theirs)
+    if why_not:
+        return Answer(sentence(f"The decisions could not be pinned: {why_not}"))
 
-    decisions = {each.site: theirs[each.site] for each in flips}
-    pinned = _pin(question, decisions, any_flipped=any(each.flipped for each in flips))
-    if not survives:
-        return pinned
-    return combined([_counts(flips), pinned])
+    sites = closer.pinning_of(ours).sites
+    any_flipped = any(site.flipped for site in [*sites, *closer.pinning_of(theirs).sites])
+    pinned = closer.judge_pinned(ours, theirs)
+    before = size(closer.judge_controls(ours, theirs), symptom.noise_names(pinned))
+    looked = closer.with_second_look(symptom.outcome, ours, theirs)
 
+    doubt = closer.too_many_flips(ours) or closer.too_many_flips(theirs)
+    if doubt and not failing(pinned):
+        return combined([_counts(sites), Answer(sentence(f"Pinning shows nothing: {doubt}"), {"pinned": None})])
 
-def count_flips(ours: Sites, theirs: Sites) -> list[Flips]:
-    found = []
-    for site in in_common(ours, theirs):
-        differs = unpack(ours[site]) != unpack(theirs[site])
-        flipped = int(np.count_nonzero(differs))
-        found.append(Flips(site=site, kind=ours[site]["kind"], flipped=flipped, decisions=differs.size))
-    return found
+    visible = measure(looked, {}, []).smallest_visible_fault
+    return combined([_counts(sites), conclude(symptom, pinned, before, any_flipped, visible)])
 
 
-def _counts(flips: Sequence[Flips]) -> Answer:
+def _counts(sites: Sequence[PinnedSite]) -> Answer:
     flipped = dict.fromkeys(_NOUNS, 0)
     decisions = dict.fromkeys(_NOUNS, 0)
     first = None
-    for each in flips:
-        flipped[each.kind] += each.flipped
-        decisions[each.kind] += each.decisions
-        if each.flipped and first is None:
-            first = site_name(each.site)
+    for site in sites:
+        flipped[site.kind] += site.flipped
+        decisions[site.kind] += site.decisions
+        if site.flipped and first is None:
+            first = site.layer or "the step's own code"
 
     shares = []
     for kind, noun in _NOUNS.items():
@@ -77,41 +65,11 @@ def _counts(flips: Sequence[Flips]) -> Answer:
     return Answer(f"{text}.", {"flipped": flipped, "decisions": decisions, "first_flip": first})
 
 
-def _pin(question: Question, decisions: Sites, any_flipped: bool) -> Answer:
-    context = question.context
-    symptom = question.symptom
-
-    blob = context.executor.cache.put_blob(json.dumps(decisions).encode())
-    with context.executor.progress.doing("pinning the ReLU and max-pool decisions"):
-        our_arm, their_arm = context.run_all(question.sides.both, Pin(blob, sorted(symptom.names)))
-    pinned = judge_pair(our_arm, their_arm)
-
-    ours = our_arm.evidence.extra
-    theirs = their_arm.evidence.extra
-    if not pinned.findings or pinned.verdict == "unstable" or ours["unpinned"] or theirs["unpinned"]:
-        reason = pinned.reason or "the step does not do the same on every run"
-        return Answer(sentence(f"The decisions could not be pinned: {reason}"))
-
-    before = _free_difference(ours["free"], theirs["free"], symptom.noise_names(pinned))
-    return conclude(symptom, pinned, before, any_flipped)
-
-
-def _free_difference(ours: Sites, theirs: Sites, names: Collection[str]) -> float:
-    """Return the difference of these tensors in the control run, in which the pins hold nothing."""
-    shared = sorted(ours.keys() & theirs.keys() & set(names))
-    return distance(_joined(ours, shared), _joined(theirs, shared))
-
-
-def _joined(sketches: Sites, names: Sequence[str]) -> Floats:
-    parts = [unpack(sketches[name]) for name in names]
-    return np.concatenate([np.zeros(0), *parts])  # there may be no parts
-
-
-def conclude(symptom: Symptom, pinned: Outcome, before: float, any_flipped: bool) -> Answer:
+def conclude(symptom: Symptom, pinned: Outcome, before: float, any_flipped: bool, visible: float | None) -> Answer:
     """Say what pinning showed.
 
     `before` is the difference in the same graphs with the decisions left free. It does not count a tensor with a
-    fault, and neither does the figure that it is compared with.
+    fault, and neither does the figure that it is compared with. `visible` is the blind spot that is left.
     """
     faults = sorted(failing(pinned), key=lambda name: -size(pinned, [name]))
     names = symptom.noise_names(pinned)
@@ -126,7 +84,6 @@ def conclude(symptom: Symptom, pinned: Outcome, before: float, any_flipped: bool
         return Answer(text, {"pinned": None, "faults": faults}, explains=bool(faults))
 
     falls = any_flipped and after < before / CLEAR_FALL
-    visible = measure(pinned, {}, []).smallest_visible_fault
     parts = [f"With the decisions pinned, the difference {_change_in_words(before, after, falls)}."]
     if faults:
         parts.append(f"But {_faults_in_words(pinned, faults)}")

@@ -47,10 +47,17 @@ def try_release(context: ExperimentContext, cell: Cell, modes: Sequence[str]) ->
 
     try:
         with executor.progress.doing(f"trying {cell.environment}"):
-            arms = context.run_all([Setup(cell, mode) for mode in modes])
+            setups = [Setup(cell, mode) for mode in modes]
+            arms = [_with_look(context, arm, setup) for arm, setup in zip(context.run_all(setups), setups, strict=True)]
     finally:
         executor.workers.release(cell)
     return Tried(cell=cell, version=version, keras=keras, arms=dict(zip(modes, arms, strict=True)))
+
+
+def _with_look(context: ExperimentContext, arm: LoadedArm, setup: Setup) -> LoadedArm:
+    if context.decisions is None or arm.evidence.status != "ok" or setup.known_mode is None:
+        return arm
+    return context.with_look(arm, setup, context.decisions)
 
 
 def _keras_version(executor: Executor, cell: Cell) -> str:

@@ -59,6 +59,8 @@ def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None
 
     if evidence.values and not store.has_sound_blob(evidence.values):
         return None
+    if evidence.pinning and not store.has_sound_blob(evidence.pinning.decisions):
+        return None
     written = store.document_path(Evidence, digest).stat().st_mtime_ns
     if not all(_looks_sound(store, blob, written) for blob in evidence.full_tensors()):
         return None

@@ -24,6 +24,7 @@ from tfmatrix.worker.shared.messages import Probe
 # Two at least, so that one worker imports TensorFlow while the last arms of another finish.
 _FEWEST_WORKERS = 2
 _MOST_WORKERS = 8
+_NO_LOOK = Evidence(status="not-run", detail="the run ended before it was taken; run again")
 _UNFINISHED = Evidence(status="not-run", detail=f"{INTERRUPTED}; run again to fill it in")
 
 
@@ -33,6 +34,8 @@ class Run:
         self.cells = sorted(cells, key=lambda cell: cell != executor.matrix.baseline)  # the baseline first
         self.fixtures = freezing.Fixtures()
         self.interrupted = False
+        # By case, cell and mode: the evidence of an arm's second look, which comes after `perform`.
+        self.looks: dict[tuple[str, str, str], str] = {}
 
         self._plans = {case.name: case for case in cases}
         self._all_cases = [executor.record(case) for case in executor.matrix.cases]
@@ -65,17 +68,21 @@ class Run:
         by_worker: dict[Hashable, list[Cell]] = {}
         for cell in cells:
             by_worker.setdefault(worker_key(cell), []).append(cell)
-        at_once = min(self.executor.workers.jobs or cores(), _MOST_WORKERS)
-        in_parallel(self._run_worker, by_worker.values(), max(at_once, _FEWEST_WORKERS))
+        at_once = max(min(self.executor.workers.jobs or cores(), _MOST_WORKERS), _FEWEST_WORKERS)
 
-    def _run_worker(self, cells: list[Cell]) -> None:
-        """Run the cells that share a worker, and then end it."""
+        # Workers that all run at once anyway may stay for a second look, which then need not import TensorFlow again.
+        stays = self.executor.matrix.config.closer and len(by_worker) <= at_once
+        in_parallel(functools.partial(self._run_worker, stays=stays), by_worker.values(), at_once)
+
+    def _run_worker(self, cells: list[Cell], stays: bool) -> None:
+        """Run the cells that share a worker, and then end it unless it stays."""
         slots = 1
         for cell in cells:
             with contextlib.suppress(NotRun, Unsupported):
                 slots = self.executor.workers.limiter(cell).slots
         in_parallel(lambda step: step(), self._steps_for(cells), slots)
-        self.executor.workers.release(cells[0])
+        if not stays:
+            self.executor.workers.release(cells[0])
 
     def _steps_for(self, cells: list[Cell]) -> list[Callable[[], None]]:
         steps: list[Callable[[], None]] = [functools.partial(self._probe, cell) for cell in cells]
@@ -176,8 +183,14 @@ class Run:
             for cell in cells:
                 outcome = self._outcome(case, cell, mode)
                 digest = outcome if isinstance(outcome, str) else self.executor.cache.put(outcome)
-                arms.append(Arm(case=case.name, cell=cell.id, mode=mode, evidence=digest, fixture=fixture))
+                look = self._look(case, cell, mode)
+                arms.append(Arm(case=case.name, cell=cell.id, mode=mode, evidence=digest, fixture=fixture, look=look))
         return arms
+
+    def _look(self, case: CaseRecord, cell: Cell, mode: str) -> str | None:
+        if not self.executor.matrix.config.closer:
+            return None
+        return self.looks.get((case.name, cell.id, mode)) or self.executor.cache.put(_NO_LOOK)
 
     def manifest(self, matrix_file: str = "") -> Manifest:
         """Write down what the run has so far. `matrix_file` is relative to the results."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tfmatrix.judge import accepting
+from tfmatrix.judge.closer import judge_closely
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.judge.failures import have_same_cause
-from tfmatrix.judge.pairs import OURS, THEIRS, Outcome, judge_pair, judge_repeat
+from tfmatrix.judge.pairs import OURS, THEIRS, Outcome, judge_repeat
 from tfmatrix.judge.rows import Row, judge
 from tfmatrix.judge.sides import Side
 from tfmatrix.judge.verdicts import AGREEING, FAILING, PASSING, Finding
@@ -230,7 +231,7 @@ def _change(sides: BothSides, accepts: Sequence[Accept], limit: float | None, wo
     if old.arm is None or new.arm is None or not old.ran or not new.ran:
         return Change(case, mode, old, new, "unknown")
 
-    outcome = judge_pair(new.arm, old.arm, limit)
+    outcome = judge_closely(new.arm, old.arm, limit)
     notes = tuple(dict.fromkeys([*new.arm.evidence.notes, *old.arm.evidence.notes, *outcome.notes]))
 
     worked_nowhere = worked_nowhere and not old.worked and not new.worked

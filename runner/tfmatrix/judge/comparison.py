@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfmatrix.judge import accepting, drift, elementwise
 from tfmatrix.judge.measures import Measures, measure
 from tfmatrix.judge.pairs import Outcome
-from tfmatrix.judge.verdicts import FAILING, Finding
+from tfmatrix.judge.verdicts import FAILING, Finding, SecondLook
 from tfmatrix.store.documents import Accept, Elementwise, Figures
 from tfmatrix.store.results import LoadedArm
 
@@ -25,6 +25,7 @@ class Comparison:
     fails: bool
     still_inputs: list[str]
     figures_key: str
+    second_look: SecondLook | None = None
 
     @property
     def accepted(self) -> bool:
@@ -60,6 +61,7 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         fails=coverage.fails,
         still_inputs=a.fixture.still if a.fixture else [],
         figures_key=key,
+        second_look=outcome.second_look,
     )
 
 
@@ -72,7 +74,11 @@ def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> dict[str
     found = a.store.look_up(Figures, key)
     if found:
         _, stored = found
-    return elementwise.figures(a, b, outcome.firsts, stored).tensors
+    figures = elementwise.figures(a, b, outcome.firsts, stored).tensors
+
+    # The elements are those of the first look, where noise covers a fault that only the second shows.
+    pinned = {finding.name for finding in outcome.findings if finding.is_pinned}
+    return {name: figure for name, figure in figures.items() if name not in pinned}
 
 
 def _worst_first(failing: Sequence[Finding], verdict: str) -> list[Finding]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.tensors import TensorRuns
 from tfmatrix.judge.values import is_computed_value
-from tfmatrix.judge.verdicts import PASSING, Finding, worst
+from tfmatrix.judge.verdicts import PASSING, Finding, SecondLook, worst
 from tfmatrix.judge.views import Terms
 from tfmatrix.store.documents import Summary, Tensor
 from tfmatrix.store.results import LoadedArm
@@ -31,6 +31,7 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     firsts: dict[str, tuple[Summary, Summary]] = field(default_factory=dict)  # the unnudged runs
     notes: tuple[str, ...] = ()
+    second_look: SecondLook | None = None  # None unless `closer.py` found it weak
 
 
 def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:

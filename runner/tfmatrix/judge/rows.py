@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tfmatrix.judge import accepting, pairs
+from tfmatrix.judge import accepting, closer, pairs
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.plan.modes import REFERENCE, SCRIPT
 from tfmatrix.store.documents import CaseRecord, CellRecord, Figures
@@ -77,29 +77,29 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
             outcome = pairs.judge_repeat(arm)
             yield row(mode, "repeat", outcome, other=arm, place=(cell.id, mode))
         else:
-            outcome = pairs.judge_pair(arm, arms[first_mode], case.limit)
+            outcome = closer.judge_closely(arm, arms[first_mode], case.limit)
             yield row(mode, "mode", outcome, other=arms[first_mode], place=(cell.id, first_mode))
 
         if cell.id != baseline_id:
             baseline = results.find(case.name, baseline_id, mode)
             if baseline:
-                outcome = pairs.judge_pair(arm, baseline, case.limit)
+                outcome = closer.judge_closely(arm, baseline, case.limit)
                 yield row(mode, "baseline", outcome, other=baseline, place=(baseline_id, mode))
 
         if mode == SCRIPT:  # a reference and SAME pairs are about the step
             continue
 
         if reference and reference.evidence.status != "unsupported":
-            outcome = pairs.judge_reference(arm, reference, case.limit)
+            outcome = closer.without_second_look(pairs.judge_reference(arm, reference, case.limit))
             yield row(mode, "reference", outcome, other=reference, place=(cell.id, REFERENCE))
 
         if has_same_pairs:
-            outcome = pairs.judge_same(arm, case.limit)
+            outcome = closer.without_second_look(pairs.judge_same(arm, case.limit))
             yield row(mode, "same", outcome, other=arm, place=(cell.id, mode))
 
 
 def _arms_by_mode(results: Results, case: CaseRecord, cell: CellRecord) -> dict[str, LoadedArm]:
-    arms = {}
+    arms: dict[str, LoadedArm] = {}
     for mode in sorted(case.modes, key=lambda mode: mode == SCRIPT):
         arm = results.find(case.name, cell.id, mode)
         if arm is None:

@@ -46,4 +46,22 @@ class Finding:
     noise: float | None = None
     response: float | None = None
     visible: float = 0.0  # the smallest relative fault that would have shown
+    is_pinned: bool = False  # whether the verdict and the figures are those of a second look
     hint: str = ""
+
+
+# A comparison is weak if a fault of this relative size could hide in one of its tensors.
+WEAK_BLIND_SPOT = 0.01
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """What became of a comparison that was weak at the first look."""
+
+    blind_spot: float  # what is left of it, in the noisiest tensor that does not fail
+    was_taken: bool = False
+    why_weak: str = ""  # empty if it is weak no longer, or if nobody asked for a second look
+
+    @property
+    def is_weak(self) -> bool:
+        return self.blind_spot >= WEAK_BLIND_SPOT

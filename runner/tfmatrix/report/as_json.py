@@ -8,7 +8,7 @@ from typing import Any
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.rule import RULE_VERSION
 from tfmatrix.plan import axes
-from tfmatrix.report import row_words
+from tfmatrix.report import row_words, weak_rows
 from tfmatrix.report.model import Report
 from tfmatrix.store.documents import FORMAT, CellRecord
 
@@ -73,6 +73,7 @@ def _row(report: Report, row: Row) -> dict[str, Any]:
         "verdict": row.verdict,
         "cell": cell_json(row.cell, report.label(row.cell)),
         **dataclasses.asdict(comparison.measures),
+        **weak_rows.as_json(comparison),
         "detail": report.detail(row),
         "fails": row.fails,
         "accepted": comparison.accepted,

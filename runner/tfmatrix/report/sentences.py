@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tfmatrix.judge.comparison import Comparison
 from tfmatrix.judge.measures import Measures, place
 from tfmatrix.judge.verdicts import Finding
-from tfmatrix.report import drift_words
+from tfmatrix.report import drift_words, weak_rows
 from tfmatrix.report.escaping import one_line
 from tfmatrix.report.hints import hint
 from tfmatrix.report.phrases import counted, distinct, ratio, sentence, share
@@ -36,6 +36,8 @@ def detail(comparison: Comparison, names: tuple[str, str], wrong: Sequence[int] 
     if wrong:
         parts.append(_blame(names, wrong))
     parts += evidence
+    if not comparison.fails:
+        parts.append(weak_rows.about_second_look(comparison))
     if comparison.drift and any(distance != 0 for distance in comparison.drift.between):
         parts.append(drift_words.describe(comparison.drift, names))
     if comparison.accepted_by:
@@ -132,6 +134,8 @@ def _failing_tensors(comparison: Comparison) -> str:
     else:
         text = f"{worst.name} differs by {ratio(worst.difference)}{example}, and {worst.why}."
 
+    if worst.is_pinned:
+        text += f" Noise hid this, and a second look showed it, {weak_rows.PINNED}."
     if others:
         verb = "differs" if len(others) == 1 else "differ"
         text += f" {counted(len(others), 'other tensor')} {verb} too."

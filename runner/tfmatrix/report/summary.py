@@ -7,6 +7,7 @@ from tfmatrix.judge import unchecked
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import axes
+from tfmatrix.report import weak_rows
 from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
 from tfmatrix.store.documents import CellRecord
 
@@ -28,7 +29,8 @@ def of_rows(rows: Sequence[Row], *, interrupted: bool) -> str:
     visible = _smallest_visible_faults(rows)
     if visible:
         parts.append(f"The smallest fault that a passing row could have seen: {ratio_range(visible)}.")
-    return " ".join(parts)
+    parts.append(weak_rows.summary(rows))
+    return " ".join(filter(None, parts))
 
 
 def machines(cells: Sequence[CellRecord]) -> list[str]:

@@ -139,6 +139,24 @@ class Drift(Record):
     nudged: list[DriftPoint]
 
 
+class PinnedSite(Record):
+    """One kind of decision in one layer."""
+
+    kind: str
+    layer: str  # empty for the step's own code
+    decisions: int
+    flipped: int  # how many this arm took otherwise than their pins, on the fixture
+    flipped_by_nudge: int  # the most that a nudge flipped in the arm that the pins come from
+
+
+class Pinning(Record):
+    """How a second look was pinned. In its first run the pins held nothing, and in the others they held."""
+
+    decisions: Digest
+    sites: list[PinnedSite]
+    has_missed_some: bool = False  # whether the step has decisions that were out of reach
+
+
 class Evidence(Document):
     """What an arm leaves behind."""
 
@@ -164,6 +182,7 @@ class Evidence(Document):
     tensors: dict[str, Tensor] = {}
     values: Digest | None = None
     drift: Drift | None = None
+    pinning: Pinning | None = None  # from a second look
     extra: dict[str, Any] = {}  # from a task that is not an arm
     seconds: float = 0
     peak: int = 0
@@ -171,6 +190,9 @@ class Evidence(Document):
 
     def full_tensors(self) -> set[str]:
         """Return the blobs of the unnudged run. They are optional, and no verdict depends on them."""
+        if self.pinning:  # a second look keeps none
+            return set()
+
         blobs = set()
         for tensor in self.tensors.values():
             for unnudged in (tensor.runs[0], *tensor.start[:1]):
@@ -182,6 +204,8 @@ class Evidence(Document):
         blobs = self.full_tensors()
         if self.values:
             blobs.add(self.values)
+        if self.pinning:
+            blobs.add(self.pinning.decisions)
         return blobs
 
 
@@ -295,6 +319,12 @@ class Arm(Record):
     mode: str
     evidence: Digest
     fixture: Digest | None = None
+    look: Digest | None = None  # the evidence of its second look, or of why it has none; None without `closer`
+
+    def all_evidence(self) -> list[str]:
+        if self.look:
+            return [self.evidence, self.look]
+        return [self.evidence]
 
 
 class Explanation(Record):

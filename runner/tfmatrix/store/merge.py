@@ -20,12 +20,18 @@ class _Group:
 
     arms: list[Arm]
     ran: int  # as `_count_ran` counts them
+    looked: int = 0  # how many have a second look
+
+    @property
+    def worth(self) -> tuple[int, int]:
+        return self.ran, self.looked
 
 
 def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
     """Put the parts' files in `store`, and return a manifest of them all.
 
-    Where parts overlap, the one in which more arms ran wins, and then the later one.
+    Where parts overlap, the one in which more arms ran wins, then the one with more second looks, and then
+    the later one.
     """
     merged = _Merged()
     for part in parts:
@@ -71,7 +77,7 @@ class _Merged:
 
         for (case_name, cell_id), group in _groups_of(part).items():
             earlier = self._groups.get((case_name, cell_id))
-            if earlier and earlier.ran > group.ran:
+            if earlier and earlier.worth > group.worth:
                 continue
             self._groups[case_name, cell_id] = group
             self._take_cell(part.cells[cell_id])
@@ -107,7 +113,11 @@ def _groups_of(part: Results) -> dict[CaseAndCell, _Group]:
     for arm in part.manifest.arms:
         arms_by_key.setdefault((arm.case, arm.cell), []).append(arm)
 
-    return {key: _Group(arms, _count_ran(part, arms)) for key, arms in arms_by_key.items()}
+    return {key: _Group(arms, _count_ran(part, arms), _count_looks(part, arms)) for key, arms in arms_by_key.items()}
+
+
+def _count_looks(part: Results, arms: list[Arm]) -> int:
+    return sum(1 for arm in arms if arm.look and part.store.get(Evidence, arm.look).pinning)
 
 
 def _count_ran(part: Results, arms: list[Arm]) -> int:

@@ -41,6 +41,7 @@ class Frozen(Document):
     """What `freeze` writes: a fixture for each case."""
 
     fixtures: dict[str, Digest]
+    decisions: dict[str, Digest] = {}  # with `closer`, those that a case's second looks are pinned to
 
 
 def check_ours(out: Path, document: str = MANIFEST) -> None:
@@ -82,7 +83,7 @@ def _document_files(store: ContentStore, kind: type[Document], digest: str) -> I
 
 def files_of(manifest: Manifest, store: ContentStore, figure_keys: Iterable[str]) -> Iterator[Path]:
     """List every file of `store` that the manifest refers to. Some are optional, and may not exist."""
-    for evidence in dict.fromkeys(arm.evidence for arm in manifest.arms):
+    for evidence in dict.fromkeys(digest for arm in manifest.arms for digest in arm.all_evidence()):
         yield from _document_files(store, Evidence, evidence)
     for fixture in dict.fromkeys(arm.fixture for arm in manifest.arms):
         if fixture:
@@ -183,14 +184,14 @@ def publish(manifest: Manifest, store: ContentStore, figure_keys: Iterable[str],
     _write(out, files_of(manifest, store, figure_keys), texts)
 
 
-def publish_fixtures(fixtures: dict[str, str], store: ContentStore, out: Path) -> None:
-    """Write fixtures, given by the names of their cases, to the folder `out`."""
+def publish_fixtures(fixtures: dict[str, str], decisions: dict[str, str], store: ContentStore, out: Path) -> None:
+    """Write fixtures and decisions, given by the names of their cases, to the folder `out`."""
     check_ours(out, FROZEN)
 
-    files: list[Path] = []
+    files = [store.blob_path(digest) for digest in decisions.values()]
     for digest in fixtures.values():
         files += _document_files(store, Fixture, digest)
-    _write(out, files, {FROZEN: Frozen(fixtures=fixtures).encode()})
+    _write(out, files, {FROZEN: Frozen(fixtures=fixtures, decisions=decisions).encode()})
 
 
 def import_fixtures(source: Path, names: Sequence[str], store: ContentStore) -> dict[str, str]:

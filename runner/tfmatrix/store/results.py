@@ -1,6 +1,7 @@
 """Open a run's results, from its folder or its zip."""
 
 import contextlib
+import dataclasses
 import functools
 import tempfile
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ class LoadedArm:
     values: NDArray[np.float64]
     fixture: Fixture | None
     store: ContentStore
+    look: "LoadedArm | None" = None  # its second look
 
 
 def load_evidence(store: ContentStore, digest: str, fixture: Fixture | None) -> LoadedArm:
@@ -90,7 +92,10 @@ class Results:
         return load_evidence(self.store, evidence_digest, fixture)
 
     def load(self, arm: Arm) -> LoadedArm:
-        return self._load(arm.evidence, arm.fixture)
+        first = self._load(arm.evidence, arm.fixture)
+        if arm.look is None:
+            return first
+        return dataclasses.replace(first, look=self._load(arm.look, arm.fixture))
 
     def find(self, case: str, cell: str, mode: str) -> LoadedArm | None:
         arm = self.arms.get((case, cell, mode))

@@ -10,6 +10,7 @@ from tfmatrix.bug_report.reported_row import Check, Subject
 from tfmatrix.bug_report.script import variables
 from tfmatrix.bug_report.script.arrays import Array, Value
 from tfmatrix.errors import Problem
+from tfmatrix.judge.closer import is_only_in_second_look
 from tfmatrix.judge.elementwise import full_values
 from tfmatrix.judge.tensors import norms
 from tfmatrix.judge.verdicts import FAILING, Finding
@@ -74,6 +75,12 @@ class _Findings:
 def _findings_worth_showing(subject: Subject) -> _Findings:
     comparison = subject.row.comparison
     worst_first = [finding for finding in comparison.failing if finding.verdict == comparison.verdict]
+    if is_only_in_second_look(worst_first):
+        raise Problem(
+            f"only a second look shows the fault in {worst_first[0].name}, and a plain script would see noise in its "
+            "place; share the results, which hold the evidence, or cut the case down to that layer and run it again"
+        )
+    worst_first = [finding for finding in worst_first if not finding.is_pinned]
     if not worst_first:
         worst_first = sorted(comparison.findings, key=lambda finding: -finding.distance)
 

@@ -6,6 +6,7 @@ from typing import Any
 from tfmatrix.judge.changes import Change
 from tfmatrix.judge.measures import Measures
 from tfmatrix.judge.sides import Side
+from tfmatrix.report import weak_rows
 from tfmatrix.report.as_json import cell_json, dumps
 from tfmatrix.report.upgrade.model import Upgrade
 from tfmatrix.store.documents import CellRecord
@@ -48,6 +49,7 @@ def _row(upgrade: Upgrade, row: Change) -> dict[str, Any]:
         "accepted": row.accepted,
         "verdict": verdict,
         **dataclasses.asdict(measures),
+        **weak_rows.as_json(row.comparison),
         "notes": row.notes,
     }
 

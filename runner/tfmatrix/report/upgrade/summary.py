@@ -4,6 +4,7 @@ import collections
 from collections.abc import Sequence
 
 from tfmatrix.judge.changes import CANNOT_TELL, GATING, MEANINGS, NOT_SAFE, SAFE, Change, Changes
+from tfmatrix.report import weak_rows
 from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
 from tfmatrix.report.upgrade.notes import unpaired
 
@@ -13,7 +14,7 @@ _MOST_CASES_LISTED = 3
 
 
 def in_a_sentence(changes: Changes, old_name: str, new_name: str) -> str:
-    """Says whether the upgrade is safe and why, in one sentence that can stand alone."""
+    """Says whether the upgrade is safe and why, in one sentence that can stand alone, and which rows are weak."""
     rows = changes.rows
     clauses = _what_fails(rows)
     if not clauses:
@@ -36,7 +37,8 @@ def in_a_sentence(changes: Changes, old_name: str, new_name: str) -> str:
     if lone_cells:
         clauses.append(f"{counted(len(lone_cells), 'cell')} had no partner and went uncompared")
 
-    return f"Going from {old_name} to {new_name} {_ANSWERS[changes.answer]}: {'; '.join(clauses)}."
+    answer = f"Going from {old_name} to {new_name} {_ANSWERS[changes.answer]}: {'; '.join(clauses)}."
+    return f"{answer} {weak_rows.summary(rows)}".strip()
 
 
 def tally(rows: Sequence[Change]) -> str:

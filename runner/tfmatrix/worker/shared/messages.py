@@ -172,7 +172,7 @@ class ReadGraphs(Task):
 
 @dataclass(frozen=True)
 class Watch(Task):
-    """Run the step, and report each layer's output and each ReLU or max-pool decision."""
+    """Run the step, and report each layer's output."""
 
     module = "watch"
     sparing: bool  # whether to leave out the outputs that a rewrite might merge away
@@ -180,14 +180,13 @@ class Watch(Task):
 
 @dataclass(frozen=True)
 class Pin(Task):
-    """Run an arm with its decisions pinned to those in the blob `decisions`."""
+    """Run an arm with its ReLU and max-pool decisions pinned. That is its second look."""
 
     module = "pin"
-    decisions: str
-    names: list[str]  # the tensors to report from the control run, in which the pins hold nothing
+    decisions: str | None = None  # the blob that has them; without one, the arm's own are used and kept
 
     def blobs(self) -> list[str]:
-        return [self.decisions]
+        return [self.decisions] if self.decisions else []
 
 
 @dataclass(frozen=True)
@@ -278,6 +277,7 @@ class Recording:
     drift: Json | None = None
     random_layers: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
+    pinning: Json | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from ..loaders.case import Case
@@ -15,12 +14,10 @@ from ..server.job import Job
 from ..shared import names, scheme, text_arrays
 from ..shared.messages import Json
 from ..shared.scheme import Array
-from ..tf.decisions import FREE
 from ..tf.taps import Taps
 from ..trial import Trial
 
 _TAP = "tfmatrix_tap_"
-_PIN = "tfmatrix_pin_"
 
 
 def sketched(value: Array) -> Json:
@@ -47,47 +44,30 @@ def _as_mapping(returned: Any) -> Mapping[Any, Any]:
 
 
 class TappedTrial(Trial):
-    """Runs one step. Without `pins`, what it taps leaves as further outputs. Pins arrive as further inputs."""
+    """Runs one step. The outputs of its layers leave it as further outputs."""
 
-    def __init__(self, job: Job, sparing: bool = False, pins: dict[str, Array] | None = None) -> None:
+    def __init__(self, job: Job, sparing: bool) -> None:
         self.taps = Taps(sparing)
-        self.seen: list[Array] = []  # from the last call: the layers' outputs, and then the decisions
-        self._is_pinned = pins is not None
-        self._pin_inputs = {site: f"{_PIN}{index}" for index, site in enumerate(pins or {})}
+        self.seen: list[Array] = []  # the layers' outputs in the last call
         super().__init__(job, self._adapt)
-        for site, pin in (pins or {}).items():
-            self.inputs[self._pin_inputs[site]] = pin
-
-    def free_pins(self) -> None:
-        """Keep the pins in the graph, but have them hold nothing."""
-        for name in self._pin_inputs.values():
-            self.inputs[name] = np.full_like(self.inputs[name], FREE)
 
     def _adapt(self, case: Case) -> Case:
-        take_pins = tf.autograph.experimental.do_not_convert(self._take_pins)
+        begin_taps = tf.autograph.experimental.do_not_convert(self._begin_taps)
         add_taps = tf.autograph.experimental.do_not_convert(self._add_taps)
         own_step = case.step
 
         def step(*model: Any, **tensors: Any) -> Any:
-            return add_taps(own_step(*model, **take_pins(tensors)))
+            begin_taps()
+            return add_taps(own_step(*model, **tensors))
 
         return dataclasses.replace(case, step=step, steps=1)
 
-    def _take_pins(self, tensors: dict[str, Any]) -> dict[str, Any]:
-        """Hand the pins to the taps, and return the case's own inputs."""
-        own = dict(tensors)
-        pins = {site: own.pop(name) for site, name in self._pin_inputs.items()}
-        self.taps.begin(self.inventory.layers, pins)
-        return own
+    def _begin_taps(self) -> None:
+        self.taps.begin(self.inventory.layers)
 
     def _add_taps(self, returned: Any) -> Any:
-        if self._is_pinned:
-            return returned
-        tapped = list(self.taps.outputs.values())
-        tapped += [choice.taken for choice in self.taps.choices.values()]
-
         outputs = dict(_as_mapping(returned))
-        for index, tensor in enumerate(tapped):
+        for index, tensor in enumerate(self.taps.outputs.values()):
             outputs[f"{_TAP}{index}"] = tensor
         return outputs
 

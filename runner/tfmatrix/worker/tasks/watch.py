@@ -1,4 +1,4 @@
-"""Run a step, and report each layer's output and each ReLU or max-pool decision."""
+"""Run a step, and report each layer's output."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import hashlib
 from ..recording import arrays
 from ..recording.recorder import widen
 from ..server.job import Job
-from ..shared import text_arrays
 from ..shared.messages import Recording, Watch
 from . import arm
 from .tapped import TappedTrial, sketched
@@ -24,8 +23,4 @@ def run(job: Job, task: Watch) -> Recording:
         digest = hashlib.sha256(arrays.raw(widen(value))).hexdigest()
         layers[site] = {"digest": digest, "sketch": sketched(value)}
 
-    decisions = {}
-    for (site, choice), taken in zip(trial.taps.choices.items(), trial.seen[len(layers) :]):
-        decisions[site] = {"kind": choice.kind, **text_arrays.pack(taken)}
-
-    return dataclasses.replace(recording, extra={"layers": layers, "decisions": decisions})
+    return dataclasses.replace(recording, extra={"layers": layers})

@@ -1,17 +1,16 @@
-"""Reach inside a step as it runs or is traced: each layer's output, and each decision."""
+"""Reach inside a step as it runs or is traced, for each layer's output."""
 
 from __future__ import annotations
 
 import collections
 import functools
 from collections.abc import Mapping
-from typing import Any, Callable
+from typing import Any
 
 import tensorflow as tf
 
 from ..shared import names
-from . import decisions
-from .decisions import Choice
+from .decisions import is_float
 
 # Grappler and XLA merge an op whose type begins like this into the next one, unless its output is read.
 _MERGEABLE_OPS = (
@@ -44,19 +43,15 @@ def _current_graph() -> Any:
     return tf.compat.v1.get_default_graph()
 
 
-def _is_float(value: Any) -> bool:
-    return isinstance(value, tf.Tensor) and value.dtype.is_floating
-
-
 def _first_float(nested: Any) -> Any:
     for value in tf.nest.flatten(nested):
-        if _is_float(value):
+        if is_float(value):
             return value
     return None
 
 
 class Taps:
-    """Collects the layers' outputs and the decisions of a step, by site.
+    """Collects the layers' outputs of a step, by site.
 
     A site is named `layer#count`, which is the same in every mode and version that makes the same calls.
 
@@ -67,50 +62,24 @@ class Taps:
     def __init__(self, sparing: bool) -> None:
         self._sparing = sparing
         self.outputs: dict[str, Any] = {}
-        self.choices: dict[str, Choice] = {}
-        self._pins: Mapping[str, Any] = {}
         self._layer_names_by_id: dict[int, str] = {}
-        self._running_layers: list[str] = []  # the innermost is last
         self._output_counts: collections.Counter[str] = collections.Counter()
-        self._choice_counts: collections.Counter[str] = collections.Counter()
         self._step_graph: Any = _NO_STEP_YET
 
-        decisions.intercept(self._decide)
         self._intercept_layers()
 
-    def begin(self, layers: Mapping[str, Any], pins: Mapping[str, Any]) -> None:
-        """Start afresh, from inside the step. `pins` holds the branches that the decision at each site must take."""
+    def begin(self, layers: Mapping[str, Any]) -> None:
+        """Start afresh, from inside the step."""
         # Layers that the first call makes would get names in an eager arm's second call, and none in a trace.
         if not self._layer_names_by_id:
             self._layer_names_by_id = {id(layer): name for name, layer in layers.items()}
 
         self.outputs = {}
-        self.choices = {}
-        self._pins = pins
-        self._running_layers = []
         self._output_counts.clear()
-        self._choice_counts.clear()
         self._step_graph = _current_graph()
 
     def _is_in_step_graph(self) -> bool:
         return _current_graph() is self._step_graph
-
-    def _decide(self, x: Any, output: Any, describe: Callable[[], Choice | None]) -> Any:
-        """Note the choice of a deciding op, and return its output, pinned if its site has a pin."""
-        if not self._is_in_step_graph() or not _is_float(x) or not x.shape.is_fully_defined():
-            return output
-        choice = describe()
-        if choice is None:
-            return output
-
-        layer_name = self._running_layers[-1] if self._running_layers else ""
-        self._choice_counts[layer_name] += 1
-        site = names.of_call(layer_name, self._choice_counts[layer_name])
-        self.choices[site] = choice
-
-        if site in self._pins:
-            return choice.pinned(output, self._pins[site])
-        return output
 
     def _intercept_layers(self) -> None:
         original = tf.keras.layers.Layer.__call__
@@ -121,16 +90,7 @@ class Taps:
             if not name or not self._is_in_step_graph():
                 return original(layer, *args, **kwargs)
 
-            self._running_layers.append(name)
-            try:
-                output = original(layer, *args, **kwargs)
-                # A global pool decides with a plain maximum, which is not among the intercepted ops.
-                if type(layer).__name__.startswith("GlobalMaxPool") and args:
-                    describe = functools.partial(decisions.global_pool, layer, args[0], output)
-                    output = self._decide(args[0], output, describe)
-            finally:
-                self._running_layers.pop()
-
+            output = original(layer, *args, **kwargs)
             if not isinstance(layer, tf.keras.Model):  # a model only passes on what its layers gave
                 self._note_output(name, output)
             return output
