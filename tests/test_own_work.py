@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from known_run import reproduce
 from support import BASELINE, CASES, NEW, OLD, ROOT
 
 pytestmark = pytest.mark.tensorflow
@@ -119,6 +120,12 @@ def test_custom_layers_and_lambdas_load_with_their_key_and_the_error_names_it(mo
     assert "imports" not in models.one("operator", "eager", "baseline")["detail"]  # no import brings that layer back
 
 
+@pytest.mark.parametrize("name", ["custom", "squared"])
+def test_a_bug_report_loads_the_model_with_its_keys(saved, models, name):
+    saved.tfmatrix("bug-report", "results", "--case", name, "--out", name)
+    assert "No difference" in reproduce(saved, saved.folder / name / "reproduce.py", "2.21.0", status=0)
+
+
 @pytest.mark.parametrize(
     ("name", "need"),
     [("with-loss", "compile=False"), ("squared", "safe_mode=False"), ("exported", "tf.saved_model.load")],
@@ -167,7 +174,7 @@ def test_scripts(project):
     assert rows.one("needy", against="baseline")["verdict"] == "identical"
     assert "invalid int value: 'three or so'" in rows.one("misused", against="baseline")["detail"]
     assert "exit status 3" in rows.one("quits", against="baseline")["detail"]
-    rows.where("threads").assert_agree()
+    assert {row["verdict"] for row in rows.where("threads")} == {"ran"}
 
 
 def test_own_code_trained_by_fit_and_a_checkpoint_restored_in_part(saved):

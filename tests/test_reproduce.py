@@ -42,9 +42,9 @@ def script_of(run, kind="case", entry="case.py", options=None):
     return writing.write(results, subject, Privacy.hiding({}), about=["A title"]).text
 
 
-def flat_script_of(run):
+def flat_script_of(run, **options):
     run.arms = [arm.model_copy(update={"fixture": None}) for arm in run.arms]
-    return script_of(run, kinds.SCRIPT.name, options={"outputs": ["y"]})
+    return script_of(run, kinds.SCRIPT.name, options={"outputs": ["y"], **options})
 
 
 def with_fields(run, function, **fields):
@@ -204,6 +204,14 @@ def test_evidence_without_facts_falls_back_on_the_literals_of_the_case(tmp_path)
     script = script_of(run.add("a", cell("2.21.0"), eager=error()))
     for line in ("run_functions_eagerly(True)", "._rng = ", "range(STEPS - 1)", "[build()]"):
         assert line in script
+
+
+def test_a_flat_script_gets_its_arguments(tmp_path):
+    arguments = ["-n", 'it\'s "3"']
+    run = Run(tmp_path / "results", source=f"import sys\nraise SystemExit(3 * (sys.argv[1:] == {arguments!r}))\n")
+    run.add("a", cell("2.21.0"), script=error("CaseError", "in any words", cause=Cause.SCRIPT_EXIT.value))
+    (tmp_path / "reproduce.py").write_text(flat_script_of(run, args=arguments))
+    assert subprocess.run([sys.executable, tmp_path / "reproduce.py"], capture_output=True).returncode == 1
 
 
 @pytest.mark.parametrize(("cause", "status"), [(Cause.SCRIPT_EXIT, 1), (Cause.CASE_RULE, 2)])

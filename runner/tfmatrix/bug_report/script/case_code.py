@@ -47,6 +47,12 @@ class GivenSavedModel:
     is_keras_file: bool
     signature: str  # empty if the matrix names none
     needs_gradients: bool
+    imports: list[str]  # the modules that hold the model's own classes
+    allows_lambdas: bool
+
+    @property
+    def has_options(self) -> bool:
+        return bool(self.imports) or self.allows_lambdas
 
 
 def read(subject: Subject, store: ContentStore, watches: Sequence[Watch]) -> CaseCode:
@@ -90,6 +96,8 @@ def _code_for_saved_model(record: CaseRecord, watches: Sequence[Watch]) -> str:
         is_keras_file=record.entry in record.files,
         signature=record.options.get("signature", ""),
         needs_gradients=watches_gradients or not watches,  # an error or a crash may come from them
+        imports=record.options.get("imports", []),
+        allows_lambdas=record.options.get("safe_mode") is False,
     )
     functions = [statement for statement in filling.statements("saved_model", given) if statement.is_function]
     return filling.laid_out(functions) + "\n"

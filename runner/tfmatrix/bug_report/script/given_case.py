@@ -25,6 +25,7 @@ class GivenCase:
 
     runs_as_written: bool
     text: Expression  # the code of a case that runs as written
+    arguments: list[str]  # those of such a case's command line
     outputs: list[str]  # the variables of such a case that are compared
 
 
@@ -44,6 +45,7 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch]) -> Give
         has_later_steps=steps != 1,
         runs_as_written=case.kind.runs_as_written,
         text=literals.long_text(case.code),
+        arguments=case.record.options.get("args", []),
         outputs=case.record.options.get("outputs", []),
     )
 

@@ -20,6 +20,8 @@ def run_script() -> Any:
     with tempfile.NamedTemporaryFile("w", suffix=".py", encoding="utf-8") as file:  # AutoGraph reads the source
         print(THE_SCRIPT, file=file, flush=True)
         sys.argv = [os.path.abspath(given.case.entry)]
+        if given.case.arguments:
+            sys.argv += given.case.arguments
         names = {"__name__": "__main__", "__file__": sys.argv[0]}
         try:
             exec(compile(THE_SCRIPT, file.name, "exec"), names)

@@ -12,7 +12,24 @@ from . import given_saved_model as given
 if given.is_keras_file:
 
     def build() -> Any:
-        return tf.keras.models.load_model(given.entry, compile=False)
+        if given.has_options:
+            import inspect
+
+            options: Any = {"compile": False, "custom_objects": {}}
+            if given.imports:
+                import importlib
+
+                for module in given.imports:
+                    for name, value in vars(importlib.import_module(module)).items():
+                        is_code = inspect.isclass(value) or inspect.isfunction(value)
+                        if is_code and value.__module__.split(".")[0] not in ("keras", "tf_keras", "tensorflow"):
+                            options["custom_objects"][name] = value
+            if given.allows_lambdas:
+                if "safe_mode" in inspect.signature(tf.keras.models.load_model).parameters:
+                    options["safe_mode"] = False
+            return tf.keras.models.load_model(given.entry, **options)
+        else:
+            return tf.keras.models.load_model(given.entry, compile=False)
 
     def forward(model: Any, tensors: dict[str, Any]) -> Any:
         if len(tensors) == 1:
