@@ -61,6 +61,8 @@ FIXTURE = records(
     nudge=COUNT,
     changed=some(TEXT),
     still=some(TEXT),
+    pushed=some(TEXT),
+    traits=some(TEXT),
     peak=COUNT,
 )
 
@@ -73,6 +75,8 @@ SUMMARY = records(
     nonfinite=COUNT,
     sketch=SPAN,
     second=SPAN,
+    update=records(documents.Update, sketch=SPAN, changed_norm=NUMBER),
+    beside=records(documents.BesideMask, sketch=SPAN, peak=NUMBER, masked=COUNT),
 )
 DRIFT_POINT = records(documents.DriftPoint, sketch=SPAN, scalars=by_name(st.none() | NUMBER))
 PINNED_SITE = records(

@@ -51,6 +51,8 @@ def _fixture_spec(fixture: Fixture) -> FixtureSpec:
         keras=fixture.keras,
         changed=fixture.changed,
         sixteen_bit=fixture.sixteen_bit,
+        pushed=fixture.pushed,
+        traits=fixture.traits,
     )
 
 

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from tfmatrix.judge.tensors import FLOAT32_EPS, Floats, norms
-from tfmatrix.judge.views import ABSOLUTE, FEW_VALUES, FULL_NUDGE, NudgedView, View
+from tfmatrix.judge.verdicts import PartKind
+from tfmatrix.judge.views import ABSOLUTE, FEW_VALUES, FULL_NUDGE, UNNUDGED_16_BIT_TOLERANCE, NudgedView, View
 
 STAYS_TIMES_NOISE = 8
 FLOOR = 5e-5
@@ -19,11 +20,14 @@ FLOOR_TIMES_EPS = 8
 TOO_LARGE_TIMES_RESPONSE = 4
 
 BOUNDARY_SHARE_OF_SCALE = 0.02
+# Adam follows only the sign of a gradient at first, so one lucky ReLU flip can change its update by a tenth.
+BOUNDARY_SHARE_OF_UPDATE = 0.3
 BOUNDARY_TIMES_NUDGED = 1000
 
 SPIKE_SHARE_OF_PEAK = 1e-3
 SPIKE_TIMES_TYPICAL = 20
 
+LEAST_STRETCH = 2.0**-8
 FACTOR_TIMES_EPS = 4
 FACTOR_TIMES_REST = 4
 
@@ -32,13 +36,13 @@ UNEQUAL_INTEGERS = "integers must be equal"
 
 def stays(view: NudgedView) -> str | None:
     """Find a difference that is much the same under every nudge, whereas round-off would reshuffle."""
-    if view.gap > _gap_that_stays(view):
+    if view.gap > gap_that_stays(view):
         return "the difference stays when the inputs are nudged"
     return None
 
 
-def _gap_that_stays(view: NudgedView) -> float:
-    return max(STAYS_TIMES_NOISE * view.noise, _floor(view) * view.scale)
+def gap_that_stays(view: NudgedView) -> float:
+    return max(STAYS_TIMES_NOISE * view.noise, _floor(view) * view.scale, view.part.rounding)
 
 
 def _floor(view: View) -> float:
@@ -57,13 +61,13 @@ def _floor(view: View) -> float:
 
 def too_large_for_round_off(view: NudgedView) -> str | None:
     """Find a difference that reshuffles, but is larger than what a full nudge does to the steadier side."""
-    if view.gap > _gap_that_is_too_large(view):
+    if view.gap > gap_that_is_too_large(view):
         return "that is too large for round-off, as when precision is lost"
     return None
 
 
-def _gap_that_is_too_large(view: NudgedView) -> float:
-    if view.terms.nudge != FULL_NUDGE:
+def gap_that_is_too_large(view: NudgedView) -> float:
+    if view.terms.nudge < FULL_NUDGE:
         return math.inf
     return max(view.tolerance, TOO_LARGE_TIMES_RESPONSE * view.response)
 
@@ -73,8 +77,11 @@ def only_at_exact_inputs(view: NudgedView) -> str | None:
     if view.terms.sixteen_bit:
         return None
 
-    is_large = view.distance > max(view.tolerance, BOUNDARY_SHARE_OF_SCALE * view.scale)
-    if not is_large:
+    if view.part.kind is PartKind.UPDATE:
+        least = max(view.part.rounding, BOUNDARY_SHARE_OF_UPDATE * view.scale)
+    else:
+        least = max(view.tolerance, BOUNDARY_SHARE_OF_SCALE * view.scale)
+    if view.distance <= least:
         return None
 
     largest_nudged = float(view.distances[1:].max())
@@ -101,7 +108,7 @@ def spike(view: View) -> str | None:
 
     sizes = np.abs(view.differences)
     height = float(sizes.min(axis=0).max())
-    is_large = height > SPIKE_SHARE_OF_PEAK * view.peak + ABSOLUTE
+    is_large = height > SPIKE_SHARE_OF_PEAK * view.part.peak + _round_off_of_one_value(view)
     if not is_large:
         return None
 
@@ -111,29 +118,63 @@ def spike(view: View) -> str | None:
     return None
 
 
+def _round_off_of_one_value(view: View) -> float:
+    if view.part.kind is PartKind.UPDATE and isinstance(view, NudgedView):  # a whole update may be under ABSOLUTE
+        return view.part.rounding_of_one
+    return ABSOLUTE + view.part.rounding_of_one
+
+
 def constant_factor(view: View) -> str | None:
-    """Find a 16-bit tensor that is the other times a constant, far more exactly than round-off could make it so."""
-    if not view.is_coarser_than_float32:
+    """Find a tensor that is the other times a constant, far more exactly than round-off could make it so.
+
+    Such a difference moves with the tensor under a nudge. In a noisy step, such as a 16-bit one, it does not stay.
+    """
+    if not view.is_float or view.size < FEW_VALUES:
+        return None
+    if view.distances.min() <= view.part.rounding:
         return None
 
+    stretches = []
     for a, b in zip(view.a, view.b, strict=True):
-        if not _is_rescaled(a, b, view.eps):
+        stretch = _stretch(a, b)
+        if not abs(stretch) > least_stretch(view):
             return None
-    return "one is the other times a constant"
+        stretches.append(stretch)
+
+    # Round-off in a factor that all values share, such as the error on a batch of one, is another in each run.
+    if max(stretches) - min(stretches) < min(map(abs, stretches)) / FACTOR_TIMES_REST:
+        return "one is the other times a constant"
+    return None
 
 
-def _is_rescaled(a: Floats, b: Floats, eps: float) -> bool:
-    if a.size < FEW_VALUES or not a.any() or not b.any():
-        return False
+def least_stretch(view: View) -> float:
+    """Return how far from 1 a constant factor must be to count."""
+    if view.is_coarser_than_float32:
+        return FACTOR_TIMES_EPS * view.eps
+    if isinstance(view, NudgedView):
+        return LEAST_STRETCH
 
-    length_a = norms(a)
-    length_b = norms(b)
-    stretch = abs(length_a - length_b) / max(length_a, length_b)
-    if not stretch > FACTOR_TIMES_EPS * eps:
-        return False
+    # One run cannot show that a factor is constant, so the tolerance decides. But an update is far under that.
+    if view.part.kind is PartKind.UPDATE:
+        return UNNUDGED_16_BIT_TOLERANCE
+    return math.inf
 
+
+def _stretch(a: Floats, b: Floats) -> float:
+    """Return the share by which `a` is longer than `b`, or 0 if they do not lie on one line. For opposites it is 2."""
+    if not a.any() or not b.any():
+        return 0.0
+
+    length_a = float(norms(a))
+    length_b = float(norms(b))
+    if (a / length_a) @ (b / length_b) < 0:
+        length_b = -length_b
+
+    stretch = (length_a - length_b) / max(length_a, abs(length_b))
     rest = norms(a / length_a - b / length_b)
-    return bool(rest < stretch / FACTOR_TIMES_REST)
+    if rest < abs(stretch) / FACTOR_TIMES_REST:
+        return stretch
+    return 0.0
 
 
 def past_the_tolerance(view: View) -> str | None:
@@ -156,12 +197,3 @@ def past_the_limit(view: View) -> str | None:
     if limit is not None and view.distance > limit * view.scale:
         return f"that is past the case's limit of {limit:g}"
     return None
-
-
-def smallest_visible_fault(view: View) -> float:
-    """Return the smallest relative fault, spread over the whole tensor, that one of the clauses would find."""
-    threshold = view.tolerance
-    if isinstance(view, NudgedView):
-        threshold = min(_gap_that_stays(view), _gap_that_is_too_large(view))
-
-    return min(view.relative(threshold), view.terms.limit or math.inf)

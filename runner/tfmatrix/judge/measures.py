@@ -151,11 +151,11 @@ def _visible_faults(findings: Sequence[Finding]) -> _VisibleFaults:
     if not findings:
         return _VisibleFaults()
 
-    measured = sorted(finding.visible for finding in findings if finding.scale)
+    measured = [finding for finding in findings if finding.scale]
     if not measured:
         return _VisibleFaults(typical=0.0, noisiest=0.0)
 
     # A tensor whose true value is zero, such as the gradient of a bias before batch normalisation, is all noise.
-    more_than_noise = [visible for visible in measured if visible < 1]
-    counted = more_than_noise or measured
-    return _VisibleFaults(typical=counted[len(counted) // 2], noisiest=counted[-1])
+    more_than_noise = [finding for finding in measured if not finding.is_all_noise]
+    visible = sorted(finding.visible for finding in more_than_noise or measured)
+    return _VisibleFaults(typical=visible[len(visible) // 2], noisiest=visible[-1])

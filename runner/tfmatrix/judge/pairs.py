@@ -4,14 +4,16 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from tfmatrix.judge import starts
 from tfmatrix.judge.rule import judge_tensor
-from tfmatrix.judge.tensors import TensorRuns
+from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT16_EPS, TensorRuns
 from tfmatrix.judge.values import is_computed_value
 from tfmatrix.judge.verdicts import PASSING, Finding, SecondLook, worst
 from tfmatrix.judge.views import Terms
 from tfmatrix.store.documents import Summary, Tensor
 from tfmatrix.store.results import LoadedArm
 from tfmatrix.worker.shared import names
+from tfmatrix.worker.shared.traits import Trait
 
 # The two sides of a comparison: the arm that a row is about, and the arm that it is compared with.
 OURS = 0
@@ -120,7 +122,14 @@ def terms_of(arm: LoadedArm, limit: float | None = None, any_dtype: bool = False
     fixture = arm.fixture
     if not fixture:
         return Terms(limit=limit)
-    return Terms(nudge=fixture.nudge, sixteen_bit=fixture.sixteen_bit, limit=limit, any_dtype=any_dtype)
+
+    return Terms(
+        nudge=fixture.nudge,
+        sixteen_bit=fixture.sixteen_bit,
+        sixteen_bit_eps=FLOAT16_EPS if Trait.FLOAT16.value in fixture.traits else BFLOAT16_EPS,
+        limit=limit,
+        any_dtype=any_dtype,
+    )
 
 
 def repeats(arm: LoadedArm) -> list[Finding]:
@@ -143,7 +152,7 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
     findings = {}
     firsts = {}
     for name, (ours, theirs) in pairs.items():
-        findings[name] = judge_tensor(name, ours, theirs, terms)
+        findings[name] = judge_tensor(name, ours, theirs, terms, starts.sketches(name, arms))
         firsts[name] = (ours.runs[0], theirs.runs[0])
 
     culprits = []

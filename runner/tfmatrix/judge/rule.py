@@ -11,16 +11,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from tfmatrix.judge import clauses, eight_bit, exact
-from tfmatrix.judge.tensors import TensorRuns, eps_of
+from tfmatrix.judge import blind_spots, clauses, eight_bit, exact, parts
+from tfmatrix.judge.tensors import Floats, TensorRuns, eps_of
 from tfmatrix.judge.verdicts import ORDER, Finding
-from tfmatrix.judge.views import NudgedView, Terms, View, view_of
+from tfmatrix.judge.views import NudgedView, Terms, View, usable_runs, view_of
 from tfmatrix.store.documents import Summary, size_of
 
 # Results store evidence, and verdicts are recomputed whenever results are read. So the same results can get another
 # verdict from another tfmatrix, and JSON reports state this number to show why. Raise it with any change to a clause,
 # a constant or a term that could alter a verdict or a figure of a `Finding`.
-RULE_VERSION = 1
+RULE_VERSION = 2
 
 # A tensor diverges if any clause holds, and the first that holds gives the reason. The exact clauses come first. One
 # of the other two lists follows, depending on whether the nudged runs can be used.
@@ -46,11 +46,14 @@ CLAUSES_WITHOUT_NUDGES = (
     clauses.past_the_limit,
 )
 
+# A relative fault of this size stands for one that no clause would find, since JSON has no infinity.
+_HUGE_FAULT = 1e30
+
 AnyView = TypeVar("AnyView", bound=View)
 
 
-def judge_tensor(name: str, a: TensorRuns, b: TensorRuns, terms: Terms) -> Finding:
-    """Give the verdict on one tensor of two arms."""
+def judge_tensor(name: str, a: TensorRuns, b: TensorRuns, terms: Terms, starts: Floats | None = None) -> Finding:
+    """Give the verdict on one tensor of two arms. `starts` is for a variable whose update they did not record."""
     first = a.runs[0]
     other = b.runs[0]
 
@@ -61,21 +64,41 @@ def judge_tensor(name: str, a: TensorRuns, b: TensorRuns, terms: Terms) -> Findi
         return Finding(name, "identical")
 
     with np.errstate(all="ignore"):
-        view = view_of(a, b, terms)
+        views = _Views(a, b, terms, starts)
         if first.digest == other.digest and first.dtype == other.dtype:
-            return _finding(name, view, "identical")
+            return _with_blind_spot(_finding(name, views.whole, "identical"), views)
 
-        finding = _judge_view(name, view)
+        finding = _judge_whole(name, views)
         if first.dtype in eight_bit.DTYPES or other.dtype in eight_bit.DTYPES:
             return _forgive_off_by_one(finding, a, b, terms)
 
-        worse = _worse_in_second_view(finding, a, b, terms)
-        if worse:
-            return worse
+        finding = _worst_of_parts(finding, views)
+        if finding.verdict != "diverges" and _integers_cancel_in_sketch(finding, first, other):
+            return dataclasses.replace(finding, verdict="diverges", why=clauses.UNEQUAL_INTEGERS)
+        return _with_blind_spot(finding, views)
 
-    if _integers_cancel_in_sketch(finding, first, other):
-        return dataclasses.replace(finding, verdict="diverges", why=clauses.UNEQUAL_INTEGERS)
-    return finding
+
+class _Views:
+    """The views of two tensors of one shape. One is None if they have no such part."""
+
+    def __init__(self, a: TensorRuns, b: TensorRuns, terms: Terms, starts: Floats | None) -> None:
+        count = usable_runs(a, b)
+        self.whole = view_of(a, b, terms, parts.whole(a, b, count))
+        self.have_one_peak = a.runs[0].peak == b.runs[0].peak
+
+        # The limit is a share of the whole tensor's scale, which a part does not have.
+        without_limit = dataclasses.replace(terms, limit=None)
+
+        def view(part: parts.Part | None) -> View | None:
+            return view_of(a, b, without_limit, part) if part else None
+
+        self.update = view(parts.update(a, b, count, starts))
+        self.beside_mask = view(parts.beside_mask(a, b, count))
+
+        self.second = None
+        is_one_kind = (eps_of(a.runs[0].dtype) > 0) == (eps_of(b.runs[0].dtype) > 0)
+        if is_one_kind:  # clipped floats cannot be compared with low bits
+            self.second = view(parts.second(a, b, count))
 
 
 def mismatch(a: Summary, b: Summary, any_dtype: bool = False) -> str:
@@ -85,6 +108,13 @@ def mismatch(a: Summary, b: Summary, any_dtype: bool = False) -> str:
         if why:
             return why
     return ""
+
+
+def _judge_whole(name: str, views: _Views) -> Finding:
+    has_mask_past_measuring = not _is_measurable(views.whole) and views.have_one_peak
+    if has_mask_past_measuring and views.beside_mask and views.second:  # as float64's minimum is
+        return _judge_view(name, views.second)
+    return _judge_view(name, views.whole)
 
 
 def _judge_view(name: str, view: View) -> Finding:
@@ -119,6 +149,7 @@ def _finding(name: str, view: View, verdict: str, why: str = "") -> Finding:
     if not _is_measurable(view):
         return Finding(name, verdict, why, view.size)
 
+    visible = blind_spots.smallest_visible_fault(view)
     gap = noise = response = None
     if isinstance(view, NudgedView):
         gap = view.relative(view.gap)
@@ -136,8 +167,26 @@ def _finding(name: str, view: View, verdict: str, why: str = "") -> Finding:
         gap=gap,
         noise=noise,
         response=response,
-        visible=clauses.smallest_visible_fault(view),
+        visible=min(visible, _HUGE_FAULT),
+        visible_distance=min(visible, _HUGE_FAULT) * (view.scale or 1),
+        is_all_noise=blind_spots.is_all_noise(view) or math.isinf(visible),
+        part=view.part.kind,
+        clip=view.part.clip,
     )
+
+
+def _with_blind_spot(finding: Finding, views: _Views) -> Finding:
+    """Make the blind spot true of the parts that a reader cares about, and not only of the whole."""
+    visible = finding.visible
+    for view in (views.update, views.beside_mask):
+        if view and view.scale and _is_measurable(view) and not blind_spots.is_all_noise(view):
+            in_part = blind_spots.smallest_visible_fault(view)
+            visible = max(visible, min(in_part, _HUGE_FAULT))
+
+    share_of_update = None
+    if views.update and views.update.scale and _is_measurable(views.update):
+        share_of_update = views.update.relative(views.update.distance)
+    return dataclasses.replace(finding, visible=visible, share_of_update=share_of_update)
 
 
 def _forgive_off_by_one(finding: Finding, a: TensorRuns, b: TensorRuns, terms: Terms) -> Finding:
@@ -149,29 +198,36 @@ def _forgive_off_by_one(finding: Finding, a: TensorRuns, b: TensorRuns, terms: T
     return finding
 
 
-def _worse_in_second_view(finding: Finding, a: TensorRuns, b: TensorRuns, terms: Terms) -> Finding | None:
-    """Look for a difference that huge values hide: in floats after clipping, and in the low bits of integers."""
-    first = a.runs[0]
-    other = b.runs[0]
-    if finding.verdict == "diverges" or not (first.second or other.second):
-        return None
+def _worst_of_parts(finding: Finding, views: _Views) -> Finding:
+    """Look for a difference that the whole tensor hides. If there is one, the figures are those of its part."""
+    if finding.verdict == "diverges":
+        return finding
+    if not views.whole.is_float:
+        return _worse_in_low_bits(finding, views.second)
 
-    are_floats = eps_of(first.dtype) > 0
-    if are_floats != (eps_of(other.dtype) > 0):  # clipped floats cannot be compared with low bits
-        return None
-    if not are_floats and finding.distance != 0:  # the plain view has seen the difference
-        return None
+    for view in (views.beside_mask, views.second):
+        if view:
+            in_part = _judge_view(finding.name, view)
+            if ORDER.index(in_part.verdict) > ORDER.index(finding.verdict):
+                finding = in_part
 
-    # The limit is a share of the whole tensor's scale, which the second view does not have.
-    without_limit = dataclasses.replace(terms, limit=None)
-    second = _judge_view(finding.name, view_of(a, b, without_limit, second=True))
-    if ORDER.index(second.verdict) <= ORDER.index(finding.verdict):
-        return None
+    # Whether round-off counts as amplified is left to the tolerance of the variable itself.
+    if views.update and finding.verdict != "diverges":
+        in_update = _judge_view(finding.name, views.update)
+        if in_update.verdict == "diverges":
+            return in_update
+    return finding
 
-    if are_floats:
-        return second
+
+def _worse_in_low_bits(finding: Finding, low_bits: View | None) -> Finding:
+    if low_bits is None or finding.distance != 0:  # the plain view has seen the difference
+        return finding
+
+    in_low_bits = _judge_view(finding.name, low_bits)
+    if ORDER.index(in_low_bits.verdict) <= ORDER.index(finding.verdict):
+        return finding
     # The figures of the low bits would say nothing about the integers themselves.
-    return dataclasses.replace(finding, verdict=second.verdict, why=second.why)
+    return dataclasses.replace(finding, verdict=in_low_bits.verdict, why=in_low_bits.why)
 
 
 def _integers_cancel_in_sketch(finding: Finding, first: Summary, other: Summary) -> bool:

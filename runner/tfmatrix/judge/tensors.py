@@ -11,10 +11,12 @@ from tfmatrix.store.documents import Summary
 Floats = NDArray[np.float64]
 
 FLOAT32_EPS = 2.0**-23
+FLOAT16_EPS = 2.0**-10
+BFLOAT16_EPS = 2.0**-7
 _FLOAT8_EPS = 0.25
 _EPS = {
-    "float16": 2.0**-10,
-    "bfloat16": 2.0**-7,
+    "float16": FLOAT16_EPS,
+    "bfloat16": BFLOAT16_EPS,
     "float32": FLOAT32_EPS,
     "complex64": FLOAT32_EPS,
     "float64": 2.0**-52,

@@ -1,5 +1,6 @@
 """The verdicts, and what is known about one tensor."""
 
+import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -28,6 +29,15 @@ def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=ORDER.index, default=ORDER[0])
 
 
+class PartKind(enum.Enum):
+    """The part of a tensor that a finding is about. `parts.py` makes them."""
+
+    WHOLE = "whole"
+    CLIPPED = "clipped"
+    BESIDE_MASK = "beside-mask"
+    UPDATE = "update"
+
+
 @dataclass(frozen=True)
 class Finding:
     """The verdict on one tensor of two arms, and its figures. docs/verdicts.md defines them.
@@ -45,8 +55,13 @@ class Finding:
     gap: float | None = None  # None where nothing could be nudged
     noise: float | None = None
     response: float | None = None
-    visible: float = 0.0  # the smallest relative fault that would have shown
     is_pinned: bool = False  # whether the verdict and the figures are those of a second look
+    visible: float = 0.0  # the smallest relative fault that would have shown, in the part where that is largest
+    visible_distance: float = 0.0  # the smallest distance that would have shown in `part`
+    is_all_noise: bool = False  # whether its true value is zero
+    part: PartKind = PartKind.WHOLE  # what `scale`, `distance` and the figures between them are of
+    clip: float | None = None  # the size to which the values were clipped for that
+    share_of_update: float | None = None  # for a variable: the distance, relative to what the step changed
     hint: str = ""
 
 

@@ -1,15 +1,16 @@
 """Measure the difference between two tensors, in the terms that the rule's clauses use.
 
-A view is one way to look at the two tensors: through their plain sketches, or through the second ones that
-`scheme.second_view` describes. docs/verdicts.md defines the terms.
+A view measures one part of the two tensors, which may be the whole. docs/verdicts.md defines the terms.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from tfmatrix.judge.tensors import FLOAT32_EPS, Floats, TensorRuns, eps_of, norms
+from tfmatrix.judge.parts import Part
+from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT32_EPS, Floats, TensorRuns, eps_of, norms
 from tfmatrix.store.documents import size_of
 
 # The tolerance of one element.
@@ -32,6 +33,7 @@ class Terms:
 
     nudge: int = FULL_NUDGE
     sixteen_bit: bool = False
+    sixteen_bit_eps: float = BFLOAT16_EPS  # of the 16-bit floats in such a step
     limit: float | None = None
     any_dtype: bool = False  # a reference, or a SAME pair, may be more precise than the step
 
@@ -39,20 +41,19 @@ class Terms:
 class View:
     """Two tensors in their unnudged runs. `a`, `b` and `differences` have a row for each run that is used."""
 
-    run_count = 1
-
-    def __init__(self, ours: TensorRuns, theirs: TensorRuns, terms: Terms, second: bool) -> None:
+    def __init__(self, ours: TensorRuns, theirs: TensorRuns, terms: Terms, part: Part) -> None:
         first = ours.runs[0]
         other = theirs.runs[0]
         self.terms = terms
+        self.part = part
         self.size = size_of(first)
-        self.peak = max(first.peak, other.peak)
         self.eps = max(eps_of(first.dtype), eps_of(other.dtype))
         self.is_float = self.eps > 0
         self.is_coarser_than_float32 = self.eps > FLOAT32_EPS
 
-        self.a = ours.stack(self.run_count, second)
-        self.b = theirs.stack(self.run_count, second)
+        self.a = part.a
+        self.b = part.b
+        self.run_count = len(part.a)
         self.differences = self.a - self.b
         self.distances = norms(self.differences)
         self.distance = float(self.distances[0])
@@ -68,7 +69,7 @@ class View:
             return 0.0
 
         relative = max(RELATIVE, TOLERANCE_TIMES_EPS * self.eps)
-        tolerance = ABSOLUTE * math.sqrt(self.size) + relative * self.scale
+        tolerance = ABSOLUTE * math.sqrt(self.size) + relative * self.scale + self.part.rounding
         if self.terms.sixteen_bit and self.run_count == 1:
             return max(tolerance, UNNUDGED_16_BIT_TOLERANCE * self.scale)
         return tolerance
@@ -77,17 +78,19 @@ class View:
 class NudgedView(View):
     """Two tensors in their unnudged runs and under each nudge."""
 
-    run_count = RUNS_WITH_NUDGES
-
-    def __init__(self, ours: TensorRuns, theirs: TensorRuns, terms: Terms, second: bool) -> None:
-        super().__init__(ours, theirs, terms, second)
+    def __init__(self, ours: TensorRuns, theirs: TensorRuns, terms: Terms, part: Part) -> None:
+        super().__init__(ours, theirs, terms, part)
         self.gap = float(self.distances.min())
-        self.noise = self._noise()
+        self.noise = self._change_between_runs(self.differences)
         self.response = float(min(_largest_move(self.a), _largest_move(self.b)))
 
-    def _noise(self) -> float:
-        """Measure how much the difference itself changes from run to run."""
-        changes = self.differences.take(_EARLIER, axis=0) - self.differences.take(_LATER, axis=0)
+    @functools.cached_property
+    def own_noise(self) -> float:
+        """How much the tensor itself changes from run to run."""
+        return self._change_between_runs(self.a)
+
+    def _change_between_runs(self, rows: Floats) -> float:
+        changes = rows.take(_EARLIER, axis=0) - rows.take(_LATER, axis=0)
         spreads = np.sort(norms(changes))
         if self.size < FEW_VALUES:
             return float(spreads[-1])
@@ -112,8 +115,15 @@ def _nudges_are_usable(ours: TensorRuns, theirs: TensorRuns) -> bool:
     return all(x.places == y.places for x, y in zip(ours.runs, theirs.runs, strict=False))
 
 
-def view_of(ours: TensorRuns, theirs: TensorRuns, terms: Terms, second: bool = False) -> View:
-    """Measure two tensors of one shape, with their nudged runs if those can be used."""
+def usable_runs(ours: TensorRuns, theirs: TensorRuns) -> int:
+    """Count the runs that two tensors of one shape are judged by."""
     if _nudges_are_usable(ours, theirs):
-        return NudgedView(ours, theirs, terms, second)
-    return View(ours, theirs, terms, second)
+        return RUNS_WITH_NUDGES
+    return 1
+
+
+def view_of(ours: TensorRuns, theirs: TensorRuns, terms: Terms, part: Part) -> View:
+    """Measure a part of two tensors, with its nudged runs if it has them."""
+    if len(part.a) == RUNS_WITH_NUDGES:
+        return NudgedView(ours, theirs, terms, part)
+    return View(ours, theirs, terms, part)

@@ -83,6 +83,8 @@ class Fixture(Document):
     changed: list[str] = []  # the variables that the step changed when it was frozen
     sixteen_bit: bool = False
     still: list[str] = []  # float inputs that no nudge moves
+    pushed: list[str] = []  # the inputs and variables that get a push in the place of their nudge
+    traits: list[str] = []  # values of traits.Trait
     keras: bool = False
     frozen_by: str = ""
     peak: int = 0  # bytes of memory that freezing took
@@ -102,11 +104,28 @@ class Fixture(Document):
     def start(self) -> str:
         """A digest that is equal for two fixtures that give arms the same work, wherever they were frozen."""
         work = self.model_dump(include={"scheme", "inputs", "variables", "nudge", "movable", "changed"})
+        if self.pushed:  # so that a fixture of scheme 1 keeps the digest that its results store
+            work["pushed"] = self.pushed
         return digests.of_data(work)
 
     def blobs(self) -> set[str]:
         arrays = [*self.inputs.values(), *self.variables.values()]
         return {array.blob for array in arrays}
+
+
+class Update(Record):
+    """What one run changed in a variable."""
+
+    sketch: Span
+    changed_norm: float  # of the new values, in the places that changed
+
+
+class BesideMask(Record):
+    """The values of a tensor that are not its mask's."""
+
+    sketch: Span
+    peak: float
+    masked: int  # how many values the mask has
 
 
 class Summary(Record):
@@ -120,7 +139,14 @@ class Summary(Record):
     places: str = ""  # a digest of where its NaNs and infinities are
     sketch: Span | None = None
     second: Span | None = None
+    update: Update | None = None
+    beside: BesideMask | None = None
     preview: str = ""
+
+    def spans(self) -> list[Span]:
+        """List the places of all its sketches."""
+        spans = [span for span in (self.sketch, self.second) if span]
+        return spans + [part.sketch for part in (self.update, self.beside) if part]
 
 
 class Tensor(Record):

@@ -50,10 +50,7 @@ def _spans_fit(evidence: Evidence, count: int) -> bool:
     """Tell whether every sketch lies within the evidence's `count` values."""
     for tensor in evidence.tensors.values():
         for summary in tensor.runs + tensor.start:
-            for span in (summary.sketch, summary.second):
-                if span is None:
-                    continue
-                start, end = span
+            for start, end in summary.spans():
                 if not 0 <= start <= end <= count:
                     return False
     return True

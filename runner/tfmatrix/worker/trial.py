@@ -12,7 +12,7 @@ from .recording import arrays
 from .recording.recorder import Outputs
 from .runners.runner import runner_class
 from .server.job import Job, Restart
-from .shared import names, scheme
+from .shared import names, push
 from .shared.scheme import Array
 from .tf import guards, randomness, settings
 from .tf.state import State, same_bits
@@ -39,7 +39,7 @@ class Trial:
         self.random_layers: set[str] = set()  # the kinds that were switched off
         self._has_read_weights = False
         self._has_run = False
-        self._before_run: dict[str, Array] = {}
+        self.before_run: dict[str, Array] = {}
 
         self._set_up_process()
         self.case = self._load()
@@ -48,9 +48,11 @@ class Trial:
 
         self.inputs: dict[str, Array] = {}
         self.units = 1
+        self.pushed: list[str] = []
         if self.fixture:
             self.inputs = arrays.load_all(job, self.fixture.inputs)
             self.units = self.fixture.nudge
+            self.pushed = self.fixture.pushed
 
     def _set_up_process(self) -> None:
         runner = runner_class(self.job.mode)
@@ -147,12 +149,12 @@ class Trial:
 
     def begin(self, nudge: int, units: int) -> dict[str, Array]:
         """Put every variable back to its start under a nudge. Returns the inputs under the same nudge."""
-        self._before_run.clear()  # first, so that the new values take the old ones' memory
-        self._before_run = self.state.nudged(nudge, units)
-        self.runner.write(self.state.assignments(self._before_run))
+        self.before_run.clear()  # first, so that the new values take the old ones' memory
+        self.before_run = push.nudge_variables(self.state.start, nudge, units, self.pushed)
+        self.runner.write(self.state.assignments(self.before_run))
         if self.case.reseed:
             randomness.reseed()
-        return {name: scheme.nudge(array, nudge, units) for name, array in self.inputs.items()}
+        return push.nudge_inputs(self.inputs, nudge, units, self.pushed)
 
     def call(self, inputs: dict[str, Array]) -> Outputs:
         """Run the step once, from the variables as they are."""
@@ -196,5 +198,5 @@ class Trial:
     def variables(self) -> Variables:
         """Read the named variables as they are now."""
         values = {name: self.runner.read(variable) for name, variable in self.state.named.items()}
-        changed = {name for name, value in values.items() if not same_bits(value, self._before_run[name])}
+        changed = {name for name, value in values.items() if not same_bits(value, self.before_run[name])}
         return Variables(values, changed)

@@ -5,7 +5,7 @@ import types
 
 from .loaders.case import load_case
 from .recording import arrays
-from .shared import scheme
+from .shared import push
 from .tf import outputs, randomness
 
 
@@ -22,12 +22,13 @@ class Trial:
         fixture = job.request.fixture
         self.inputs = arrays.load_all(job, fixture.inputs) if fixture else {}
         self.units = fixture.nudge if fixture else 1
+        self.pushed = fixture.pushed if fixture else []
 
     def build(self):
         self.model = self.case.build() if self.case.build else None
 
     def run(self, nudge, units=None):
-        inputs = {name: scheme.nudge(array, nudge, units or self.units) for name, array in self.inputs.items()}
+        inputs = push.nudge_inputs(self.inputs, nudge, units or self.units, self.pushed)
         model = [self.model] if self.case.build else []
         returned = self.case.step(*model, **inputs)
         return {name: arrays.as_array(leaf) for name, leaf in outputs.flatten(returned, None).items()}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import math
+import sys
 from typing import Any, Callable, Dict, Optional
 
 import numpy as np
 
-from ..shared import scheme
+from ..shared import masks, scheme
 from ..shared.messages import Json
 from ..shared.scheme import Array
 from . import arrays
@@ -39,6 +40,15 @@ def _peak(values: Array) -> float:
     if values.size == 0:
         return 0.0
     return max(abs(float(values.min())), abs(float(values.max())))
+
+
+def _norm(values: Array) -> float:
+    """Return the L2 norm of finite values, with no overflow on the way."""
+    peak = _peak(values)
+    if peak == 0:
+        return 0.0
+    scaled = values / values.dtype.type(peak)
+    return min(peak * math.sqrt(np.einsum("i,i->", scaled, scaled, dtype=np.float64)), sys.float_info.max)
 
 
 def _mark_nonfinite(values: Array) -> Array:
@@ -86,8 +96,8 @@ class Recorder:
         self.used += values.size
         return [start, self.used]
 
-    def add(self, outputs: Outputs) -> None:
-        """Record the next run."""
+    def add(self, outputs: Outputs, before: dict[str, Array] | None = None) -> None:
+        """Record the next run. `before` has the values that the variables among the outputs had at its start."""
         for name, array in outputs.items():
             summaries = self.tensors.setdefault(name, {"runs": []})["runs"]
             _fill_missing(summaries, self.runs)
@@ -97,6 +107,10 @@ class Recorder:
                 summary = self.summarise(array, first_run=summaries[0])
             else:
                 summary = self.summarise(array)
+
+            is_first_run_again = self.runs == 1 and summary is summaries[0]
+            if before and name in before and not is_first_run_again:
+                summary.update(self._measure_update(before[name], array))
             summaries.append(summary)
 
         self.runs += 1
@@ -155,7 +169,30 @@ class Recorder:
         second = scheme.second_view(finite, peak)
         if second is not None:
             measures["second"] = self.store(scheme.sketch(second))
+
+        if self.scheme.records_parts and values.dtype.kind == "f":
+            beside = masks.beside_mask(finite, peak)
+            if beside:
+                sketch = self.store(scheme.sketch(beside.values))
+                measures["beside"] = {"sketch": sketch, "peak": beside.peak, "masked": beside.masked}
         return measures
+
+    def _measure_update(self, before: Array, after: Array) -> Json:
+        """Sketch what the step changed in a float variable, and measure the values that it changed."""
+        is_float = widen(after).dtype.kind in "fc"
+        if not self.scheme.records_parts or not is_float or before.shape != after.shape:
+            return {}
+
+        new = scheme.real_values(widen(after))
+        with np.errstate(all="ignore"):
+            update = new - scheme.real_values(widen(before))
+            changed = new * (update != 0)
+        if not math.isfinite(_peak(update)):
+            is_finite = np.isfinite(update)
+            update = np.where(is_finite, update, 0)
+            changed = np.where(is_finite, changed, 0)
+
+        return {"update": {"sketch": self.store(scheme.sketch(update)), "changed_norm": _norm(changed)}}
 
     def finish(self) -> dict[str, Any]:
         """Store the sketches, and return the recorded part of the evidence."""

@@ -82,6 +82,8 @@ class FixtureSpec:
     keras: bool
     changed: list[str] = field(default_factory=list)
     sixteen_bit: bool = False
+    pushed: list[str] = field(default_factory=list)
+    traits: list[str] = field(default_factory=list)
 
 
 # ---- Tasks

@@ -24,9 +24,14 @@ class Scheme:
     name: str
     # Whether random layers stay on, and they and shuffles draw alike everywhere. If not, such layers are switched off.
     fixes_draws: bool
+    # Whether an arm also records what the step changed in each variable, and the values beside a mask.
+    records_parts: bool
 
 
-SCHEMES = {each.name: each for each in (Scheme("1", fixes_draws=False), Scheme("2", fixes_draws=True))}
+SCHEMES = {
+    "1": Scheme("1", fixes_draws=False, records_parts=False),
+    "2": Scheme("2", fixes_draws=True, records_parts=True),
+}
 SCHEME = "2"  # of new fixtures
 # The numbers of the nudges that an arm runs. Number 0 stands for the fixture itself.
 NUDGES = (1, 2, 3)
@@ -84,7 +89,7 @@ def _hash_counting(start: int, count: int, bits: int) -> Array:
     return _mix(words) >> np.uint32(_WORD_BITS - bits)
 
 
-def _steps(magnitudes: Array, number: int, units: int) -> Array:
+def choose_steps(magnitudes: Array, number: int, units: int) -> Array:
     """Choose signed steps of 1 to `units` (a power of two), from the nudge's number and each value's bits alone."""
     salt = np.uint32((number * _NUDGE_MULTIPLIER) & _WORD_MASK)
     steps = _mix(magnitudes ^ salt).view(np.int32)
@@ -103,7 +108,7 @@ def _nudge_float32(bits: Array, number: int, units: int) -> None:
     movable = magnitudes - _FLOAT32_SMALLEST_MOVED < _FLOAT32_MOVED_RANGE
     movable &= magnitudes.astype(np.uint8) != 0  # the cast keeps just the _FLOAT32_ROUND_BITS last bits
 
-    steps = _steps(magnitudes, number, units)
+    steps = choose_steps(magnitudes, number, units)
     steps *= movable
     bits += steps
 
@@ -116,7 +121,7 @@ def _nudge_float64(bits: Array, number: int, units: int) -> None:
 
     # The hash takes 32 bits, so the high bits are folded into the low ones.
     folded = (magnitudes ^ (magnitudes >> _FLOAT64_EXTRA_BITS)).astype(np.uint32)
-    steps = _steps(folded, number, units)
+    steps = choose_steps(folded, number, units)
     steps *= movable
     bits += steps.astype(np.int64) << _FLOAT64_EXTRA_BITS
 

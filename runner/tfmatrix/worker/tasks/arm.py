@@ -9,7 +9,7 @@ import numpy as np
 from ..recording.recorder import Recorder
 from ..server.failure import CaseError
 from ..server.job import Job
-from ..shared import names, scheme
+from ..shared import names, push, scheme
 from ..shared.messages import FixtureSpec, Recording, RunArm
 from ..shared.scheme import Array
 from ..trial import Trial
@@ -44,10 +44,12 @@ def _record_run(trial: Trial, recorder: Recorder, nudge: int) -> set[str] | None
 
     values, changed = trial.variables()
     recorded = changed | (values.keys() & set(trial.job.fixture.changed))
+    before = {}
     for name, value in values.items():
         if name in recorded:
             outputs[names.of_variable(name)] = _as_output(value)
-    recorder.add(outputs)
+            before[names.of_variable(name)] = trial.before_run[name]
+    recorder.add(outputs, before)
     return recorded
 
 
@@ -56,8 +58,8 @@ def _record_start(trial: Trial, recorder: Recorder, variable: str, nudges: list[
     tensor = recorder.tensors[names.of_variable(variable)]
     tensor["start"] = []
     for index, nudge in enumerate(nudges):
-        start = scheme.nudge(trial.state.start[variable], nudge, trial.units)
-        summary = recorder.summarise(_as_output(start), whole=nudge == 0)
+        start = push.nudge_variables({variable: trial.state.start[variable]}, nudge, trial.units, trial.pushed)
+        summary = recorder.summarise(_as_output(start[variable]), whole=nudge == 0)
         tensor["start"].append(summary)
         if tensor["runs"][index]["dtype"] == "missing":  # so it did in this run
             tensor["runs"][index] = summary

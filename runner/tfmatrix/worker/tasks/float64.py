@@ -13,7 +13,7 @@ from ..server.failure import Unsupported
 from ..server.job import Job
 from ..shared.messages import Observation, RunInFloat64
 from ..shared.scheme import Array
-from ..tf.dtypes import dtypes_used
+from ..tf.ops_used import ops_used
 from ..trial import Trial
 from .tapped import one_run, sketched
 
@@ -60,7 +60,7 @@ def _wide_trial(job: Job) -> Trial:
 
 def run(job: Job, task: RunInFloat64) -> Observation:
     trial = _wide_trial(job)
-    with dtypes_used() as dtypes:
+    with ops_used() as used:
         values = one_run(trial, task.names)
 
     unmatched = trial.state.unmatched()
@@ -68,4 +68,4 @@ def run(job: Job, task: RunInFloat64) -> Observation:
         raise Unsupported(f"the variable {min(unmatched)} does not follow Keras's floatx")
 
     sketches = {name: sketched(value) for name, value in values.items() if value.dtype in _WIDER.values()}
-    return Observation({"sketches": sketches, "narrow": sorted(dtypes & _NARROW)})
+    return Observation({"sketches": sketches, "narrow": sorted(used.dtypes & _NARROW)})

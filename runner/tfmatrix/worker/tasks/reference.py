@@ -7,7 +7,7 @@ from ..recording import arrays
 from ..recording.recorder import Outputs, Recorder
 from ..server.failure import CaseError, Unsupported
 from ..server.job import Job
-from ..shared import scheme
+from ..shared import push
 from ..shared.messages import Recording, RunReference
 from ..tf import outputs, randomness, settings
 from ..tf.variables import Inventory
@@ -29,8 +29,8 @@ def run(job: Job, task: RunReference) -> Recording:
     inputs = arrays.load_all(job, job.fixture.inputs)
     recorder = Recorder(job.keep, job.scheme)
     for nudge in runs_for(job.fixture):
-        # Copies, since a reference may work in place.
-        nudged = {name: scheme.nudge(array, nudge, job.fixture.nudge).copy() for name, array in inputs.items()}
+        moved = push.nudge_inputs(inputs, nudge, job.fixture.nudge, job.fixture.pushed)
+        nudged = {name: array.copy() for name, array in moved.items()}  # since a reference may work in place
         try:
             leaves = outputs.flatten(reference(**nudged), Inventory({}))
         except Exception:

@@ -9,7 +9,6 @@ from typing import Any, Callable
 import numpy as np
 
 from ..recording import arrays
-from ..shared import scheme
 from ..shared.scheme import Array
 from . import slots
 from .counters import OptimizerCounters
@@ -83,10 +82,6 @@ class State:
             if self._frozen_value(name) is None:
                 unmatched[name] = hashlib.sha256(arrays.raw(value)).hexdigest()
         return unmatched
-
-    def nudged(self, number: int, units: int) -> dict[str, Array]:
-        """Return the starting values of the named variables under a nudge."""
-        return {name: scheme.nudge(value, number, units) for name, value in self.start.items()}
 
     def assignments(self, values: dict[str, Array]) -> Iterator[tuple[Any, Array]]:
         """Reset the optimizers' counters, then yield each variable with the value that it needs for a new run."""
