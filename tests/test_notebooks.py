@@ -7,6 +7,7 @@ import sys
 import pytest
 from tfmatrix.errors import Problem
 from tfmatrix.plan import notebooks
+from tfmatrix.worker.shared import notebook_cells
 
 
 def code(source, **more):
@@ -78,6 +79,14 @@ def test_what_the_cells_once_printed_is_no_part_of_the_script(tmp_path):
     output = {"output_type": "stream", "name": "stdout", "text": "private"}
     with_output = notebooks.as_script(saved(tmp_path, code("x = 1", outputs=[output], execution_count=9)))
     assert with_output == notebooks.as_script(saved(tmp_path, code("x = 1")))
+
+
+def test_a_line_of_the_script_is_traced_back_to_its_cell(tmp_path):
+    cells = [code("x = 1\nx"), code(""), code("\n \n!ls\nfirst = 1"), code("%%time\n# a remark\nsecond = 2")]
+    lines = notebooks.as_script(saved(tmp_path, *cells)).source.splitlines()
+    assert notebook_cells.place_words(lines, lines.index("first = 1") + 1) == "code cell 3, line 4"
+    assert notebook_cells.place_words(lines, lines.index("second = 2") + 1) == "code cell 4, line 3"
+    assert notebook_cells.place_words(lines, 1) == ""
 
 
 @pytest.mark.parametrize("text", ["", "[]", "<<<<<<< HEAD\n{}", '{"nbformat": 4, "cells": 3}'])

@@ -1,6 +1,7 @@
 """Turn a Jupyter notebook into the script that its code cells make. What the cells once printed stays behind."""
 
 import ast
+import itertools
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -9,8 +10,9 @@ from typing import Any
 
 from tfmatrix.errors import Problem
 from tfmatrix.plan.reading import read_text
+from tfmatrix.worker.shared import notebook_cells
 
-SUFFIX = ".ipynb"
+SUFFIX = notebook_cells.SUFFIX
 
 _NOTEBOOK_FORMAT = 4
 _TAG_TO_SKIP = "skip-execution"  # as nbclient reads it
@@ -185,6 +187,10 @@ def _note_on_skipped(commands: list[str]) -> str:
     return f"the notebook's shell lines and magics were skipped: {quoted}"
 
 
+def _is_blank(line: str) -> bool:
+    return not line.strip()
+
+
 def as_script(path: Path) -> NotebookScript:
     """Join the code cells, each under a comment with its number among them."""
     reader = _Reader()
@@ -194,7 +200,8 @@ def as_script(path: Path) -> NotebookScript:
     for number, cell in enumerate(code_cells, start=1):
         text = cell.get("source", "").replace("\r\n", "\n")
         if text.strip() and _TAG_TO_SKIP not in cell.get("metadata", {}).get("tags", []):
-            lines += ["", f"# Code cell {number}", *reader.cell(text)]
+            blank_lines = itertools.takewhile(_is_blank, text.split("\n"))  # IPython drops these
+            lines += ["", notebook_cells.heading(number), *blank_lines, *reader.cell(text)]
     if not lines:
         raise Problem(f"{path.name} has no code cell")
 

@@ -10,6 +10,7 @@ import sys
 import traceback
 from typing import NamedTuple
 
+from ..shared import notebook_cells
 from ..shared.messages import Cause, Failure
 from .folders import JobFolders
 
@@ -94,6 +95,14 @@ def _op(error: BaseException) -> str:
 class _Place(NamedTuple):
     where: str = ""  # FILE:LINE
     source_line: str = ""  # empty outside the case's own code
+    in_notebook: str = ""  # the cell, and the line within it
+
+
+def _own_place(file: str, line: int) -> _Place:
+    in_notebook = ""
+    if file.endswith(notebook_cells.SUFFIX):
+        in_notebook = notebook_cells.place_words(linecache.getlines(file), line)
+    return _Place(f"{file}:{line}", linecache.getline(file, line).strip(), in_notebook)
 
 
 def _place(error: BaseException, folders: JobFolders) -> _Place:
@@ -108,7 +117,7 @@ def _place(error: BaseException, folders: JobFolders) -> _Place:
 
     for file, line in reversed(places):
         if file.startswith(work):
-            return _Place(f"{file}:{line}", linecache.getline(file, line).strip())
+            return _own_place(file, line)
     if isinstance(error, CaseError) or not places:
         return _Place()
     file, line = places[-1]
@@ -131,7 +140,9 @@ def _detail(error: BaseException, headline: str, place: _Place, folders: JobFold
     op = _op(error)
     if op:
         parts.append(f"op {op}")
-    if place.source_line:
+    if place.in_notebook:
+        parts.append(f"at {place.where} ({place.in_notebook}): {place.source_line}")
+    elif place.source_line:
         parts.append(f"at {place.where}: {place.source_line}")
     elif place.where:
         parts.append(f"at {place.where}")
