@@ -143,12 +143,12 @@ def test_init_writes_a_matrix_for_a_model_or_script(saved):
     for path, planned in (
         ("leaky", "leaky: graph-no-grappler"),
         ("tanh.h5", "tanh: eager"),
-        ("repro.py", "repro: script"),
+        ("repro.py", "repro: eager"),
     ):
         (saved.folder / "matrix.toml").unlink()
         saved.tfmatrix("init", path)
         assert planned in saved.tfmatrix("plan").stdout
-    assert 'outputs = ["y"]' in (saved.folder / "matrix.toml").read_text()
+    assert '{ capture = "repro.py" }' in (saved.folder / "matrix.toml").read_text()
 
 
 def test_scripts(project):

@@ -1,1 +1,15 @@
 """Run one TensorFlow step across versions, settings and CPUs, and tell round-off from a fault."""
+
+import importlib
+from typing import Any
+
+from tfmatrix.errors import Problem as Error
+
+__all__ = ["Error", "check"]  # noqa: F822
+
+
+def __getattr__(name: str) -> Any:
+    """Import the functions only when they are used, which keeps every command's start quick."""
+    if name in __all__:
+        return getattr(importlib.import_module("tfmatrix.public"), name)
+    raise AttributeError(f"module 'tfmatrix' has no attribute {name!r}")

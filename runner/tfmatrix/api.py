@@ -33,7 +33,9 @@ from tfmatrix.store.results import MANIFEST, Results, open_results
 from tfmatrix.store.shared_decisions import SharedDecisions, import_decisions
 from tfmatrix.worker.shared.machine import this_platform
 
-if TYPE_CHECKING:  # diagnose/ is imported only where it is used, so that the other commands start sooner
+if TYPE_CHECKING:  # these are imported only where they are used, so that the other commands start sooner
+    from tfmatrix.checking.checked import Checked
+    from tfmatrix.checking.request import Request
     from tfmatrix.diagnose.bisect import Bisection
     from tfmatrix.diagnose.row_choice import ChosenRow
 
@@ -74,17 +76,59 @@ def run(
         given = _import_fixtures(executor, fixtures, chosen_cases)
         current = Run(executor, chosen_cells, chosen_cases)
         shared = _import_decisions(executor, fixtures, given)
-        current.perform(given)
-        if matrix.config.closer:
-            from tfmatrix.diagnose.closer import look_closer
-
-            look_closer(current, shared)
+        _perform(current, given, shared)
 
         report = _despite_ctrl_c(current, _judge_run, current, os.path.relpath(matrix_file, out))
         if on_report:
             _despite_ctrl_c(current, on_report, report)
         _despite_ctrl_c(current, _publish_run, executor, report, out)
     return Finished(report, current.interrupted)
+
+
+def check(
+    request: "Request",
+    *,
+    options: ExecutionOptions = _USUAL_OPTIONS,
+    progress: Progress = _SILENT,
+    on_answer: "Callable[[Checked], None] | None" = None,
+) -> "Checked":
+    """Give one answer about a file, with no matrix file. `on_answer` gets it before the results are written.
+
+    A run may show that more is worth trying, such as legacy Keras. The next run then reuses what the first has done.
+    """
+    from tfmatrix.checking.planner import Planner
+
+    planner = Planner(request, progress)
+    progress.say(wrapped(planner.announcement(), _PROGRESS_WIDTH))
+    while True:
+        matrix = planner.matrix()
+        with open_executor(matrix, options, progress) as executor:
+            current = Run(executor, matrix.cells, matrix.cases)
+            _perform(current, given={}, shared={})
+
+            report = _despite_ctrl_c(current, _judge_run, current, "")
+            if report.judged_nothing and current.interrupted:
+                raise KeyboardInterrupt
+            if report.judged_nothing:
+                raise Problem(f"nothing could be judged: {report.rows[0].comparison.reason}")
+
+            checked = planner.judge(report)
+            if not current.interrupted and planner.widen(checked):
+                continue
+
+            if on_answer:
+                _despite_ctrl_c(current, on_answer, checked)
+            _despite_ctrl_c(current, _publish_run, executor, report, planner.out)
+            planner.remember()
+            return checked
+
+
+def _perform(current: Run, given: dict[str, str], shared: dict[str, SharedDecisions]) -> None:
+    current.perform(given)
+    if current.executor.matrix.config.closer:
+        from tfmatrix.diagnose.closer import look_closer
+
+        look_closer(current, shared)
 
 
 def _with_fixture(cases: Sequence[Case]) -> list[Case]:
@@ -232,13 +276,13 @@ def compare(old: Path, new: Path | None, request: selection.Request) -> Iterator
 
 @contextlib.contextmanager
 def find_row(
-    path: Path, case: str, *, mode: str | None = None, cells: Sequence[str] = (), against: str | None = None
+    path: Path, case: str | None, *, mode: str | None = None, cells: Sequence[str] = (), against: str | None = None
 ) -> Iterator["ChosenRow"]:
     """Pick the most telling row of a case in stored results. It can be explained during the block."""
     from tfmatrix.diagnose import row_choice
 
     with open_results(path) as results:
-        report = Report(row_choice.of_one_case(results, case))
+        report = Report(row_choice.of_one_case(results, case or results.only_case()))
         row = row_choice.choose(report, mode=mode, cells=cells, against=against)
         yield row_choice.ChosenRow(row=row, report=report, path=path)
 

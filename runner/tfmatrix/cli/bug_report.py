@@ -11,7 +11,7 @@ from tfmatrix.report import formats
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     options.add_results(parser)
-    parser.add_argument("--case", required=True, metavar="NAME")
+    parser.add_argument("--case", metavar="NAME", help="needed if the results have several cases")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--mode", help="report a row of this mode; default: the row that shows a fault best")
     options.add_cells(parser, "report a row of a cell that matches")
@@ -23,7 +23,8 @@ def main(args: argparse.Namespace) -> int:
 
     folder.check(args.out, args.results)
     with open_results(args.results) as results, tempfile.TemporaryDirectory(prefix="tfmatrix-") as scratch:
-        bundle = assembling.assemble(results, args.case, args.mode, args.cell, Path(scratch))
+        case = args.case or results.only_case()
+        bundle = assembling.assemble(results, case, args.mode, args.cell, Path(scratch))
         folder.write(args.out, bundle.files, bundle.archive)
 
     _print(bundle.paragraphs, lists={f"Wrote to {args.out}": bundle.written, **bundle.lists})

@@ -12,13 +12,15 @@ from tfmatrix.progress import ShownProgress
 
 if TYPE_CHECKING:
     from tfmatrix.api import Explained
+    from tfmatrix.diagnose.row_choice import ChosenRow
+    from tfmatrix.plan.matrix import Matrix
 
 _WIDTH = 80
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     options.add_results(parser)
-    parser.add_argument("--case", required=True, metavar="NAME", help="the row's case")
+    parser.add_argument("--case", metavar="NAME", help="the row's case, if the results have several")
     parser.add_argument("--mode", metavar="MODE", help="the row's mode; default: the most telling row's")
     options.add_cells(parser, "the row's cell; default: the most telling row's")
     parser.add_argument("--against", metavar="WHAT", help="mode, baseline, reference, same or repeat")
@@ -34,11 +36,10 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix import api
 
     with api.find_row(args.results, args.case, mode=args.mode, cells=args.cell, against=args.against) as chosen:
-        args.matrix = api.matrix_file_for(chosen, given=args.matrix, default=options.DEFAULT_MATRIX)
         _default_to_backend(args, chosen.row.cell.backend)
-        matrix = options.matrix(args)
+        matrix, source = _matrix_for(chosen, args)
         with ShownProgress() as progress:
-            explained = api.explain(chosen, matrix, args.matrix, options=options.execution(args), progress=progress)
+            explained = api.explain(chosen, matrix, source, options=options.execution(args), progress=progress)
 
     if args.format == "json":
         print(_as_json(explained), flush=True)
@@ -46,6 +47,20 @@ def main(args: argparse.Namespace) -> int:
         print(_as_text(explained), flush=True)
     progress.say(_closing(explained))
     return 0
+
+
+def _matrix_for(chosen: "ChosenRow", args: argparse.Namespace) -> tuple["Matrix", Path]:
+    """Load the matrix to run, and name the file that the case comes from. A check's results name no matrix file."""
+    from tfmatrix import api
+    from tfmatrix.checking import memory
+
+    if not args.matrix and not chosen.report.results.manifest.matrix:
+        remembered = memory.recall(args.results)
+        if remembered:
+            return remembered.matrix(options.default_platform(args)), Path(remembered.file)
+
+    args.matrix = api.matrix_file_for(chosen, given=args.matrix, default=options.DEFAULT_MATRIX)
+    return options.matrix(args), args.matrix
 
 
 def _default_to_backend(args: argparse.Namespace, recorded: str | None) -> None:

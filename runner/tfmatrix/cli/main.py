@@ -13,7 +13,8 @@ from typing import Any
 from tfmatrix.errors import NotRun, Problem, Unsupported, nearest
 
 COMMANDS = {
-    "init": "write a matrix.toml, for the built-in case or for your model or script",
+    "check": "tell whether your script computes the same on the newest TensorFlow",
+    "init": "write a matrix.toml, for your last check, a file of yours or the built-in case",
     "plan": "list a matrix's environments and cells; builds nothing",
     "run": "run a matrix and print its table",
     "report": "print stored results",

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tfmatrix.errors import Problem, nearest
-from tfmatrix.plan import kinds, modes, support
+from tfmatrix.plan import kinds, modes, starter, support
 from tfmatrix.plan.axes import AXES, DEFAULT, PYTHON, TENSORFLOW
 from tfmatrix.plan.cases import BUILT_IN, Case, find_cases
 from tfmatrix.plan.cells import ID, NAME, Cell
@@ -95,8 +95,7 @@ def _case_table(name: str, matrix: Matrix | None) -> CaseTable:
         beside = map(str, Path(name).parent.glob("*.py"))
         raise Problem(f"{name} is no file and no built-in case; {nearest(name, [*in_matrix, *BUILT_IN, *beside])}")
 
-    fitting = [kind for kind in kinds.KINDS.values() if name.endswith(kind.suffixes)]
-    kind = fitting[0] if fitting else kinds.MODEL  # a SavedModel is a folder, and has no suffix
+    kind = starter.entry_for(Path(name)).kind
     return CaseTable.model_validate({kind.name: os.path.abspath(name)})
 
 

@@ -53,7 +53,6 @@ SCRIPT = CaseKind(
     loader="script",
     suffixes=(".py",),
     file_nouns=("Python file",),
-    init_remark="check these: top-level arrays to compare",
     options=("outputs", "args"),
     own_mode="script",
 )

@@ -1,18 +1,17 @@
-"""Write a first matrix for a user's own file.
+"""Write a first matrix for a user's own file."""
 
-No environment exists yet in which the file could be imported, so what it is has to be guessed from its syntax. The
-guess only goes into the matrix file, where the user can correct it.
-"""
-
-import ast
 import json
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tfmatrix.errors import Problem
-from tfmatrix.plan import case_files, kinds, modes
+from tfmatrix.errors import Problem, nearest
+from tfmatrix.plan import case_files, kinds, modes, python_files
 from tfmatrix.plan.kinds import CaseKind
+from tfmatrix.plan.python_files import Role
 
 _AXES_TEXT = """\
 # Every combination is a cell. The first is the baseline, which the others are held against.
@@ -20,96 +19,104 @@ _AXES_TEXT = """\
 tensorflow = ["2.15.1", { version = "2.21.0", keras = "3.15.1" }, "2.22.0"]
 onednn = [true, false]
 """
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 @dataclass(frozen=True)
-class _Entry:
+class Entry:
     """An entry of `cases`."""
 
     kind: CaseKind
-    toml: str
+    place: str  # relative to the current folder
+
+    def table(self) -> dict[str, Any]:
+        return {self.kind.name: self.place}
 
 
 def matrix_for(path: Path) -> str:
     """Return the text of a matrix whose only case is `path`."""
-    entry = _entry_for(path)
+    entry = entry_for(path)
 
-    cases_line = f"cases = [{entry.toml}]"
+    written = entry.place if entry.kind is kinds.CASE else entry.table()
+    cases_line = f"cases = [{toml_value(written)}]"
     if entry.kind.init_remark:
         cases_line += f"  # {entry.kind.init_remark}"
 
     lines = [cases_line]
     if not entry.kind.runs_as_written:
-        lines.append(f"modes = {_toml(list(modes.DEFAULT_MODES))}")
+        lines.append(f"modes = {toml_value(modes.DEFAULT_MODES)}")
     return "\n".join([*lines, "", _AXES_TEXT])
 
 
-def _toml(value: str | list[str]) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _entry_for(path: Path) -> _Entry:
+def entry_for(path: Path) -> Entry:
+    """Find out which kind of case a file is."""
     if not path.exists():
-        raise Problem(f"{path} does not exist; name a saved model, a script or a case")
+        raise Problem(f"{path} does not exist; {_advice_on_missing(path)}")
 
-    place = _toml(Path(os.path.relpath(path)).as_posix())
-    if path.suffix in kinds.CASE.suffixes:
-        return _entry_for_python(path, place)
+    place = Path(os.path.relpath(path)).as_posix()
+    if case_files.is_of_kind(path, kinds.CASE):
+        return Entry(_kind_of_python(path), place)
 
-    other_kinds = [kind for kind in kinds.KINDS.values() if kind is not kinds.CASE]
-    for kind in other_kinds:
+    # Of two kinds that take the same file, the later one is the more specific.
+    for kind in reversed(kinds.KINDS.values()):
         if case_files.is_of_kind(path, kind):
-            return _Entry(kind, f"{{ {kind.name} = {place} }}")
-    raise Problem(f"{path} is no {case_files.file_words([*other_kinds, kinds.CASE])}")
+            return Entry(kind, place)
+    raise Problem(f"{path} is no {case_files.file_words(list(kinds.KINDS.values()))}")
 
 
-def _entry_for_python(path: Path, place: str) -> _Entry:
-    try:
-        module = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError) as error:
-        raise Problem(f"{path} is not valid Python: {error}") from None
-
-    if _is_case(module):
-        return _Entry(kinds.CASE, place)
-    outputs = _toml(_likely_outputs(module))
-    return _Entry(kinds.SCRIPT, f"{{ {kinds.SCRIPT.name} = {place}, outputs = {outputs} }}")
+def _advice_on_missing(path: Path) -> str:
+    neighbours = [str(path.with_name(file.name)) for file in path.parent.glob("*") if file.suffix == path.suffix]
+    if path.suffix and neighbours:
+        return nearest(path, sorted(neighbours))
+    return "name a script, a notebook, a saved model or a case"
 
 
-def _is_case(module: ast.Module) -> bool:
-    """Tell whether a file defines a step() that its own top-level code does not use."""
-    defines_step = any(isinstance(node, ast.FunctionDef) and node.name == "step" for node in module.body)
-    uses_step = any(isinstance(node, ast.Name) and node.id == "step" for node in _top_level_nodes(module))
-    return defines_step and not uses_step
+def _kind_of_python(path: Path) -> CaseKind:
+    role = python_files.role_of(path)
+    if role is Role.TESTS:
+        raise Problem(
+            f"{path} holds tests for pytest or unittest, which have no values to compare; to run them on several "
+            "versions of TensorFlow, use tox or nox. Here, name the script that trains or predicts"
+        )
+    if role is Role.CASE:
+        return kinds.CASE
+    return kinds.CAPTURE
 
 
-def _likely_outputs(module: ast.Module) -> list[str]:
-    """Guess a script's results: the variables that it prints, or else the one that it sets last."""
-    assigned = []
-    called = set()
-    names_in_prints = []
-    for node in _top_level_nodes(module):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            assigned.append(node.id)
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            called.add(node.func.id)
-            if node.func.id == "print":
-                names_in_prints += _names_in(node)
-
-    candidates = [name for name in names_in_prints if name in assigned]
-    if assigned and not candidates:
-        candidates = [assigned[-1]]
-
-    # What is called is a model or a function, and not an array.
-    return [name for name in dict.fromkeys(candidates) if name not in called]
+# ---- TOML
 
 
-def _top_level_nodes(module: ast.Module) -> list[ast.AST]:
-    nodes: list[ast.AST] = []
-    for statement in module.body:
-        if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            nodes += ast.walk(statement)
-    return nodes
+def toml_value(value: Any) -> str:
+    """Write a value on one line."""
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(toml_lines(value))} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(toml_value, value))}]"
+    # JSON writes text, numbers and truth values as TOML does, but for this one control character.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
-def _names_in(tree: ast.AST) -> list[str]:
-    return [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+def toml_key(key: str) -> str:
+    if _BARE_KEY.fullmatch(key):
+        return key
+    return toml_value(key)
+
+
+def toml_lines(table: Mapping[str, Any]) -> list[str]:
+    return [f"{toml_key(key)} = {toml_value(value)}" for key, value in table.items()]
+
+
+def toml_document(table: Mapping[str, Any]) -> str:
+    """Write a whole matrix as a person would: `cases` on one line, and each other table under its heading."""
+    top = {}
+    sections = []
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            sections.append([f"[{key}]", *toml_lines(value)])
+        elif key != "cases" and isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
+            sections += [[f"[[{key}]]", *toml_lines(item)] for item in value]
+        else:
+            top[key] = value
+
+    blocks = ["\n".join(lines) for lines in (toml_lines(top), *sections) if lines]
+    return "\n\n".join(blocks) + "\n"

@@ -100,6 +100,12 @@ class Results:
             return None
         return self.load(arm)
 
+    def only_case(self) -> str:
+        """Name the case for a command that was given none."""
+        if len(self.cases) != 1:
+            raise Problem(f"the results have several cases; name one with --case: {', '.join(self.cases)}")
+        return next(iter(self.cases))
+
     def has_run(self, arm: Arm) -> bool:
         return self.store.get(Evidence, arm.evidence).status != "not-run"
 
