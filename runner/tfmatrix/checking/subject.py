@@ -60,9 +60,7 @@ class Subject:
         for word in self.args:
             flag, _, _ = word.partition("=")
             if flag in _OUR_FLAGS and flag not in texts and flag.removeprefix("--") not in texts:
-                return (
-                    f"{flag} went to {self.path.name}. If it was meant for tfmatrix, put it before the file"
-                )
+                return f"{flag} went to {self.path.name}. If it was meant for tfmatrix, put it before the file"
         return ""
 
 

@@ -1,6 +1,7 @@
 """Run jobs in cells, or find their evidence in the cache. Every command reaches its workers through this."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from tfmatrix import digests
 from tfmatrix.backends.table import AUTO
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, NotStored
-from tfmatrix.execution import jobs, reuse
+from tfmatrix.execution import jobs, provisions, reuse
 from tfmatrix.execution.environment_pool import EnvironmentPool
 from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import MadeOnce
@@ -24,7 +25,7 @@ from tfmatrix.progress import Progress
 from tfmatrix.store.cache import Cache
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.shared import wire
-from tfmatrix.worker.shared.messages import Answer, CaseFacts, Describe, Failure, Limits, Probe, Request
+from tfmatrix.worker.shared.messages import Answer, CaseFacts, Describe, Failure, Limits, Probe, Request, Shelter
 
 _USUAL_PEAK = 1 << 30  # bytes, for a case that has not run yet
 _SHARE_OF_MEMORY = 0.9  # that one arm may take, unless the matrix says
@@ -63,6 +64,7 @@ class Executor:
         self._fresh = options.fresh
         self._counting = threading.Lock()
         self._files: MadeOnce[str] = MadeOnce()
+        self._folders: dict[str, provisions.PackedFolder] = {}  # by the case's name
         self._descriptions: MadeOnce[Description] = MadeOnce()
         self._peaks: dict[str, int] = {}  # the most memory that a job has taken, by its case's digest
 
@@ -74,6 +76,8 @@ class Executor:
                 files[place] = self.cache.put_blob(case.source.encode())
             else:
                 files[place] = self._files.get(path, functools.partial(self.cache.put_file, path))
+        if case.surroundings and case.name not in self._folders:
+            self._folders[case.name] = provisions.pack(case.surroundings, self.cache)
         return CaseRecord(
             name=case.name,
             kind=case.kind,
@@ -84,6 +88,12 @@ class Executor:
             limit=case.limit,
             options=case.options,
         )
+
+    def provided(self, case: CaseRecord | None) -> list[str]:
+        """List digests of what a case gets beyond its own files, for the keys of the cache."""
+        if case and case.name in self._folders:
+            return [self._folders[case.name].state]
+        return []
 
     def describe(self, cell: Cell, case: CaseRecord) -> Description:
         """Have the cell import the case. Each cell does, since what a case defines may depend on the version."""
@@ -134,6 +144,9 @@ class Executor:
         if job.case:
             blobs.update(job.case.files.values())
             peak = self._peaks.get(job.case.digest, 0)
+            if folder := self._folders.get(job.case.name):
+                blobs.update(folder.blobs)
+                request = dataclasses.replace(request, shelter=Shelter(folder.layout))
         if fixture := self._fixture_of(job):
             blobs.update(fixture.blobs())
             peak = max(peak, fixture.peak)
@@ -184,7 +197,7 @@ class Executor:
             backend=runtime.backend,
             runtime=runtime.identity,
             machine=self.workers.machine(job.cell),
-            worker=digests.of_data(worker_digest(), variables_for(job.cell)),
+            worker=digests.of_data(worker_digest(), variables_for(job.cell), *self.provided(job.case)),
         )
 
     def close(self) -> None:

@@ -56,7 +56,7 @@ class _Freezer:
         """A fixture whose freezing a limit cut short has the limits in its key, so that others measure it anew."""
         config = self._executor.matrix.config
         limits = [config.timeout, config.memory] if cut_short else None
-        return digests.of_data("fixture", SCHEME, case.digest, limits)
+        return digests.of_data("fixture", SCHEME, case.digest, limits, *self._executor.provided(case))
 
     def _stored(self, case: CaseRecord) -> str | None:
         whole = reuse.stored_fixture(self._cache, self._key(case, cut_short=False))

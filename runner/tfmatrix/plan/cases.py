@@ -9,15 +9,17 @@ from typing import Any
 
 from tfmatrix import shipped
 from tfmatrix.errors import Problem
-from tfmatrix.plan import case_files, kinds, modes, notebooks
+from tfmatrix.plan import case_files, kinds, modes, notebooks, surroundings
 from tfmatrix.plan.case_files import SharedFiles
 from tfmatrix.plan.kinds import CaseKind
 from tfmatrix.plan.schema import CaseTable, Config
+from tfmatrix.plan.surroundings import Surroundings
 
 BUILT_IN = {path.stem.replace("_", "-"): path for path in sorted((shipped.PACKAGE / "cases").glob("[!_]*.py"))}
 
 _INPUTS = "inputs"  # the one option that names a file
 NOTES = "notes"  # no key of the matrix, but what each arm of the case is to say
+START = "start"  # nor is this: the place of the folder in which a captured script starts
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Case:
     limit: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # those of its kind's options that its entry sets
     source: str = ""  # what a cell gets in the place of the entry's own content, if that is a notebook
+    surroundings: Surroundings | None = None  # of a captured script
 
     @functools.cached_property
     def is_saved_model(self) -> bool:
@@ -98,6 +101,8 @@ def _cases_of_entry(table: CaseTable, config: Config, folder: Path, shared: Shar
         )
         if path.suffix == notebooks.SUFFIX:
             case = _with_code_of_notebook(case, path)
+        if kind.is_captured:
+            case = _with_surroundings(case, path, folder)
         cases.append(case)
     return cases
 
@@ -120,6 +125,22 @@ def _with_code_of_notebook(case: Case, path: Path) -> Case:
     if script.notes:
         options[NOTES] = script.notes
     return dataclasses.replace(case, source=script.source, options=options)
+
+
+def _with_surroundings(case: Case, path: Path, folder: Path) -> Case:
+    script = surroundings.Script(
+        path=path,
+        place=case.entry,
+        source=case.source or path.read_bytes(),
+        arguments=case.options.get("args", []),
+        matrix_folder=folder,
+    )
+    found = surroundings.find(script, listed=case.files)
+
+    options = dict(case.options)
+    if found.start != ".":
+        options[START] = found.start
+    return dataclasses.replace(case, files=case.files | found.own, options=options, surroundings=found.surroundings)
 
 
 def _built_in_case(name: str, table: CaseTable, config: Config) -> Case:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..shared import wire
 from ..shared.messages import CaseSpec, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
-from . import failure, startup
+from . import failure, layout, startup
 from .folders import JobFolders
 
 if TYPE_CHECKING:
@@ -89,6 +89,9 @@ class Job:
 
 def _enter_working_folder(job: Job) -> None:
     os.chdir(job.folders.work)
+    if job.request.shelter:
+        layout.lay_out(job.request.shelter, job.folders)
+        os.chdir(job.case.options.get("start", "."))
     tmp = str(job.folders.tmp)
     os.environ.update(TMPDIR=tmp, HOME=tmp)
     tempfile.tempdir = tmp

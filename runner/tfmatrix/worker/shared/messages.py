@@ -56,6 +56,23 @@ class CaseSpec:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """What a captured script finds around it. A place may be absolute, or start with `../` or `~/`."""
+
+    folders: list[str]
+    copied: dict[str, str]  # the digest of each file, by its place
+    programs: list[str]  # those of `copied` that may be executed
+    in_place: dict[str, str]  # the path of each file on the controller's machine, by its place
+
+
+@dataclass(frozen=True)
+class Shelter:
+    """How a captured script is housed in a cell."""
+
+    layout: str  # the blob of its `Layout`, which may name very many files
+
+
+@dataclass(frozen=True)
 class ModeSpec:
     runner: str  # a module of `runners`
     disables_grappler: bool = False
@@ -214,6 +231,7 @@ class Request:
     case: CaseSpec | None = None
     fixture: FixtureSpec | None = None
     mode: ModeSpec | None = None
+    shelter: Shelter | None = None
 
 
 # ---- Results
