@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import gc
 from typing import Any, Callable, NamedTuple
 
@@ -20,6 +21,7 @@ from .tf.tracker import VariableTracker
 from .tf.variables import Inventory
 
 _READS_WEIGHTS = "the case reads weights that the fixture then overwrites; set `OWN_WEIGHTS = True` to compare them"
+_SCRIPT_READS_WEIGHTS = "the script loads weights; every cell got those of the first, so the loading is not compared"
 
 
 class Variables(NamedTuple):
@@ -100,7 +102,9 @@ class Trial:
         if self.case.build:
             with guards.noticing_checkpoints(self._notice_weights):
                 model = self.case.build()
-        if self._has_read_weights and not self.case.own_weights:
+        if self._has_read_weights and self.case.first_step:
+            self.job.note(_SCRIPT_READS_WEIGHTS)
+        elif self._has_read_weights and not self.case.own_weights:
             self.job.note(_READS_WEIGHTS)
         return model
 
@@ -158,7 +162,10 @@ class Trial:
 
     def call(self, inputs: dict[str, Array]) -> Outputs:
         """Run the step once, from the variables as they are."""
-        return self.runner.call(inputs, self._current_inventory)
+        run = functools.partial(self.runner.call, inputs, self._current_inventory)
+        if self.case.supervisor:
+            return self.case.supervisor.supervise(run, self._current_inventory)
+        return run()
 
     def run(self, nudge: int, units: int | None = None) -> Outputs:
         """Return the outputs of the judged steps under one nudge. Nudge 0 is the fixture itself."""
@@ -178,7 +185,7 @@ class Trial:
     def _first_run(self) -> Outputs | None:
         """The first run may make variables and layers. Then it only served to find them, and returns None."""
         with contextlib.ExitStack() as stack:
-            if self.case.wrap:
+            if self.case.wrap and not self.case.supervisor:
                 stack.enter_context(guards.no_graphs_of_its_own())
             outputs = self._judged_steps(self.begin(0, 1))
 

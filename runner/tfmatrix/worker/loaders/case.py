@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import importlib
 from typing import Any, Callable
 
+from ..recording.recorder import Outputs
 from ..server.job import Job
 from ..shared.messages import CaseFacts, StepPlace
+
+
+class Supervisor(abc.ABC):
+    """Stands around each run of a step that was taken out of a script. It sees to the script's own graphs too."""
+
+    @abc.abstractmethod
+    def supervise(self, run: Callable[[], Outputs], inventory: Callable[[], Any]) -> Outputs:
+        """Call `run`, and return its outputs with any others."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Case:
     reseed: bool = False
     namespace: dict[str, Any] = dataclasses.field(default_factory=dict)  # the top level of its file
     first_step: StepPlace | None = None  # of a captured script that trains
+    supervisor: Supervisor | None = None
     loading_needs: list[str] = dataclasses.field(default_factory=list)  # of a saved model
 
     def facts(self) -> CaseFacts:

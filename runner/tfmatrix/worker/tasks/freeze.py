@@ -18,6 +18,7 @@ from ..tf.ops_used import ops_used
 from ..trial import Trial
 from . import nudge_size
 from .nudge_size import FULL_NUDGE, can_move
+from .warm_up import warm_up
 
 
 def _make_inputs(trial: Trial) -> dict[str, Array]:
@@ -58,6 +59,8 @@ def _unmeasured_fixture(trial: Trial) -> FixtureSpec:
 
 def _measured_fixture(trial: Trial) -> FixtureSpec:
     with ops_used() as used:
+        if trial.case.first_step:
+            warm_up(trial)
         plain, changed = nudge_size.outputs_and_updates(trial, 0, 1)
     for value in (*plain.values(), *trial.inputs.values()):
         if value is not None:

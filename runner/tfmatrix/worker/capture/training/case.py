@@ -2,11 +2,90 @@
 
 from __future__ import annotations
 
+import random
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
 from ...loaders.case import Case
-from ...server.failure import CaseError
 from ...server.job import Job
 from ...shared.messages import StepPlace
+from ...tf import randomness
+from .. import hooks, script
+from . import function_step, keras_step, lifted_step, scopes, strategies
+from .data import FrozenData
+from .inlining import Inliner
+from .openings import Opening, Openings
+from .preprocessing import Preprocessing
+from .reach import Reach
+from .refusal import CannotCapture
+from .step import Step
+from .supervisor import StepSupervisor
+
+
+class _Arrival:
+    """Stops the script at the place that the search found, and takes the step that was about to run."""
+
+    def __init__(self, job: Job, place: StepPlace) -> None:
+        self.step: Step | None = None
+        self.names: dict[str, Any] = {}
+        self._job = job
+        self._place = place
+        self._openings = Openings(str(job.folders.work), self._opened)
+
+    def _opened(self, opening: Opening) -> None:
+        if (opening.site, opening.count) != (self._place.site, self._place.count):
+            return
+        self._openings.is_watching = False
+        self.names = scopes.names_in(opening.frames)
+        self.step = self._take_step(opening)
+        script.stop()
+
+    def _take_step(self, opening: Opening) -> Step:
+        if self._place.last_line is not None:
+            return lifted_step.take(opening, self._place, self._job.folders.tmp)
+        if opening.model is not None:
+            return keras_step.take(opening)
+        return function_step.take(opening)
+
+
+def _metrics_outside_keras(step: Step, reach: Reach) -> dict[str, Any]:
+    """Keras's own step returns its metrics."""
+    if step.model is not None:
+        return {}
+    return reach.metrics
 
 
 def load(job: Job, place: StepPlace) -> Case:
-    raise CaseError("the script's training step cannot be captured; write it as a case")
+    strategies.use_one_device(job)
+    arrival = _Arrival(job, place)
+    script.run(job)
+    step = arrival.step
+    if step is None:
+        raise CannotCapture("the script does not come to it in the same way each time that it runs")
+
+    tf.config.run_functions_eagerly(False)  # or a script's own setting would make every mode eager
+    reach = Reach(step)
+    roots = scopes.roots(step.model, arrival.names, reach.objects)
+    data = FrozenData(job, step.given, reach.places)
+    preprocessing = Preprocessing(job, roots)
+    inliner = Inliner(job)
+    supervisor = StepSupervisor(job, step, inliner, _metrics_outside_keras(step, reach))
+
+    @hooks.unconverted
+    def run_step(**tensors: Any) -> Any:
+        # A trace keeps what Python and numpy drew for it, so each eager run has to draw the same.
+        random.seed(randomness.SEED)
+        np.random.seed(randomness.SEED)
+
+        supervisor.notice_mode()
+        preprocessing.follow_variables()
+        data.restore_places()
+        with inliner.inlining():
+            return step.run(data.given_from(tensors), inliner)
+
+    def inputs() -> dict[str, Any]:
+        return {**data.inputs, **preprocessing.inputs}
+
+    return Case(step=run_step, inputs=inputs, namespace=roots, first_step=place, supervisor=supervisor)
