@@ -14,14 +14,17 @@ from .recording.recorder import Outputs
 from .runners.runner import runner_class
 from .server.job import Job, Restart
 from .shared import names, push
+from .shared.messages import Json
 from .shared.scheme import Array
-from .tf import guards, randomness, settings
+from .tf import guards, randomness, settings, shuffles
+from .tf.draws import streams
 from .tf.state import State, same_bits
 from .tf.tracker import VariableTracker
 from .tf.variables import Inventory
 
 _READS_WEIGHTS = "the case reads weights that the fixture then overwrites; set `OWN_WEIGHTS = True` to compare them"
 _SCRIPT_READS_WEIGHTS = "the script loads weights; every cell got those of the first, so the loading is not compared"
+_SHUFFLES = "shuffled data was given one fixed order, so how it is shuffled is not compared"
 
 
 class Variables(NamedTuple):
@@ -39,6 +42,9 @@ class Trial:
         self.job = job
         self.fixture = job.request.fixture  # None while it is being frozen
         self.random_layers: set[str] = set()  # the kinds that were switched off
+        self.layers_off: list[str] = []  # the paths of the random layers that runs are to go without
+        self.tallies: dict[str, Json] = {}  # of the other layers' draws, in the last unnudged run
+        self.has_fixed_shuffles = False
         self._has_read_weights = False
         self._has_run = False
         self.before_run: dict[str, Array] = {}
@@ -61,8 +67,16 @@ class Trial:
         runner.choose_execution()
         settings.apply_axes(self.job.request.settings)
         settings.apply_grappler(self.job.mode)
-        self._tracker = VariableTracker()
+        self._tracker = VariableTracker(follows_graphs=self.job.scheme.fixes_draws)
         self.runner = runner(self._tracker)
+        if self.job.scheme.fixes_draws:
+            streams.fix_draws()
+            shuffles.fix_shuffles(self._notice_shuffle)
+            randomness.switch_off_augmentation(self.random_layers.add)
+
+    def _notice_shuffle(self) -> None:
+        self.has_fixed_shuffles = True
+        self.job.note(_SHUFFLES)
 
     def _notice_weights(self) -> None:
         self._has_read_weights = True
@@ -142,7 +156,7 @@ class Trial:
 
     def _switch_off_random_layers(self) -> bool:
         """Returns whether any were on."""
-        kinds = randomness.switch_off(self.inventory.layers.values())
+        kinds = randomness.switch_off(self.inventory.layers.values(), keeps_dropout=self.job.scheme.fixes_draws)
         self.random_layers |= kinds
         return bool(kinds)
 
@@ -156,6 +170,7 @@ class Trial:
         self.before_run.clear()  # first, so that the new values take the old ones' memory
         self.before_run = push.nudge_variables(self.state.start, nudge, units, self.pushed)
         self.runner.write(self.state.assignments(self.before_run))
+        self.runner.write(streams.starting_states(self.layers_off))
         if self.case.reseed:
             randomness.reseed()
         return push.nudge_inputs(self.inputs, nudge, units, self.pushed)
@@ -169,11 +184,24 @@ class Trial:
 
     def run(self, nudge: int, units: int | None = None) -> Outputs:
         """Return the outputs of the judged steps under one nudge. Nudge 0 is the fixture itself."""
+        outputs = None
         if not self._has_run:
             outputs = self._first_run()
-            if outputs is not None and nudge == 0:
-                return outputs
-        return self._judged_steps(self.begin(nudge, units or self.units))
+        if outputs is None or nudge != 0:
+            outputs = self._judged_steps(self.begin(nudge, units or self.units))
+
+        if nudge == 0:
+            self.tallies = self._count_draws()
+        return outputs
+
+    def _count_draws(self) -> dict[str, Json]:
+        """Returns the fields of a stored `Tally` for each stream of random numbers that is on."""
+        tallies = {}
+        for name, stream in streams.STREAMS.items():
+            if name not in self.layers_off:
+                draws, values, *_ = self.runner.read(stream.variable).tolist()
+                tallies[name] = {"draws": draws, "values": values, **stream.facts}
+        return tallies
 
     def _judged_steps(self, inputs: dict[str, Array]) -> Outputs:
         outputs = {}

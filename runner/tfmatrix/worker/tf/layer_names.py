@@ -60,6 +60,15 @@ def named_sublayers(layer: Any) -> list[tuple[str, Any]]:
     return list(zip(_sibling_names(sublayers), sublayers))
 
 
+def name_within(parent: Any, layer: Any) -> str:
+    """Name a layer within the layer that calls it. One that has none, or is not held by it, counts as an only child."""
+    if parent is not None:
+        for name, sublayer in named_sublayers(parent):
+            if sublayer is layer:
+                return name
+    return _sibling_names([layer])[0]
+
+
 def _sublayers(layer: Any) -> list[Any]:
     if isinstance(layer, tf.keras.Model):
         candidates = layer.layers

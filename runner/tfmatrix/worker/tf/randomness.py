@@ -1,12 +1,14 @@
-"""Set the seeds, and switch off Keras's random layers, whose masks differ by mode and version."""
+"""Set the seeds, and switch off those of Keras's random layers that cannot be made to draw alike."""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
 import random
 import types
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import tensorflow as tf
@@ -48,14 +50,17 @@ def reseed() -> None:
     context.context()._rng = types.SimpleNamespace(randint=next_op_seed)
 
 
-def switch_off(layers: Iterable[Any]) -> set[str]:
-    """Switch off the random ones among `layers`, and return the Keras classes of those that were on."""
+def switch_off(layers: Iterable[Any], keeps_dropout: bool) -> set[str]:
+    """Switch off the random ones among `layers`, and return the Keras classes of those that were on.
+
+    Augmentation is always switched off, since Keras 2 and 3 make other images of the same random numbers.
+    """
     switched_off = set()
     for layer in layers:
         class_name = _keras_class_name(layer)
-        if class_name.startswith(_AUGMENTING_PREFIXES) and class_name != _NOT_AUGMENTING:
+        if _augments(class_name):
             was_on = _run_as_in_inference(layer)
-        elif any(word in class_name for word in _WORDS_OF_LAYERS_WITH_RATES):
+        elif not keeps_dropout and any(word in class_name for word in _WORDS_OF_LAYERS_WITH_RATES):
             was_on = _set_rates_to_zero(layer)
         else:
             was_on = False
@@ -63,6 +68,35 @@ def switch_off(layers: Iterable[Any]) -> set[str]:
         if was_on:
             switched_off.add(class_name)
     return switched_off
+
+
+def switch_off_augmentation(notice: Callable[[str], None]) -> None:
+    """Switch off Keras's own augmenting layers wherever they are, and give `notice` the class of each that is called.
+
+    This reaches the layers that `switch_off` cannot: those of an input pipeline, and those that each run makes anew.
+    """
+    for class_name in filter(_augments, dir(tf.keras.layers)):
+        layer_class = getattr(tf.keras.layers, class_name)
+        if "training" in inspect.signature(layer_class.call).parameters:
+            _run_class_as_in_inference(layer_class, notice)
+
+
+def _run_class_as_in_inference(layer_class: Any, notice: Callable[[str], None]) -> None:
+    original = layer_class.call
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        notice(layer_class.__name__)
+        bound = signature.bind(*args, **kwargs)
+        bound.arguments["training"] = False
+        return original(*bound.args, **bound.kwargs)
+
+    layer_class.call = call
+
+
+def _augments(class_name: str) -> bool:
+    return class_name.startswith(_AUGMENTING_PREFIXES) and class_name != _NOT_AUGMENTING
 
 
 def _keras_class_name(layer: Any) -> str:
