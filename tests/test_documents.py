@@ -82,6 +82,7 @@ DRIFT_POINT = records(documents.DriftPoint, sketch=SPAN, scalars=by_name(st.none
 PINNED_SITE = records(
     documents.PinnedSite, **texts("kind", "layer"), decisions=COUNT, flipped=COUNT, flipped_by_nudge=COUNT
 )
+NESTED_EVIDENCE = st.builds(documents.Evidence, status=st.just("ok"), values=DIGEST)
 EVIDENCE = records(
     documents.Evidence,
     **texts("detail", "exception", "message", "ending", "place", "source_line", "log", "scheme", "start", "code"),
@@ -96,6 +97,7 @@ EVIDENCE = records(
     values=DIGEST,
     drift=records(documents.Drift, steps=some(COUNT), plain=some(DRIFT_POINT), nudged=some(DRIFT_POINT)),
     pinning=records(documents.Pinning, decisions=DIGEST, sites=some(PINNED_SITE), **flags("has_missed_some")),
+    replays=some(records(documents.Replay, change=TEXT, evidence=NESTED_EVIDENCE, is_partial=st.booleans())),
     extra=FREE_FORM,
     seconds=NUMBER,
     peak=COUNT,

@@ -7,7 +7,7 @@ from typing import Any
 from tfmatrix.checking import advice
 from tfmatrix.checking.checked import Checked
 from tfmatrix.judge.changes import Changes
-from tfmatrix.report import as_json, layout, markdown, table
+from tfmatrix.report import accept_entries, as_json, layout, markdown, table
 from tfmatrix.report.formats import DEFAULT_WIDTH
 from tfmatrix.report.model import Report
 from tfmatrix.report.phrases import both, distinct, sentence
@@ -20,6 +20,7 @@ from tfmatrix.report.upgrade.model import Upgrade
 # Two releases differ in dozens of packages. A person is shown these, and those that the code imports.
 _MAIN_PACKAGES = ("python", "tensorflow", "tensorflow-cpu", "tf-nightly", "keras", "tf-keras", "numpy")
 _BLOCK_END = "\n\n"
+_HOW_TO_ACCEPT = "If you can live with this, add the following to matrix.toml, which `tfmatrix init` writes for you:"
 
 
 class _Upgrade(Upgrade):
@@ -80,6 +81,15 @@ def summary(checked: Checked) -> str:
     return f"{subject} {finding} With no old side to compare with, an upgrade is undecided."
 
 
+def _accept_entries(checked: Checked) -> str:
+    """A missing package is to be added, and not accepted."""
+    if checked.missing_modules:
+        return ""
+    if checked.changes:
+        return accept_entries.for_changes(checked.changes)
+    return accept_entries.for_rows(checked.disagreeing_modes)
+
+
 def as_text(checked: Checked, width: int = DEFAULT_WIDTH) -> str:
     if checked.changes:
         answer, _, evidence = upgrade_table.render(_Upgrade(checked, checked.changes), width).partition(_BLOCK_END)
@@ -90,7 +100,11 @@ def as_text(checked: Checked, width: int = DEFAULT_WIDTH) -> str:
 
     what_to_do = [layout.wrapped(text, width) for text in advice.sentences(checked)]
     commands = [layout.INDENT + line for line in layout.aligned(advice.next_commands(checked))]
-    return layout.document([answer, *what_to_do, evidence.rstrip(), "\n".join(["Next:", *commands])])
+
+    to_accept = []
+    if entries := _accept_entries(checked):  # they are never wrapped, so that they can be pasted
+        to_accept = [layout.wrapped(_HOW_TO_ACCEPT, width), entries.rstrip()]
+    return layout.document([answer, *what_to_do, evidence.rstrip(), *to_accept, "\n".join(["Next:", *commands])])
 
 
 def as_markdown(checked: Checked) -> str:
@@ -102,7 +116,11 @@ def as_markdown(checked: Checked) -> str:
         evidence = layout.document([*notes, markdown.render(_new_side_alone(checked)).rstrip()])
 
     what_to_do = [markdown.text(text) for text in advice.sentences(checked)]
-    return layout.document([answer, *what_to_do, evidence.rstrip()])
+
+    to_accept = []
+    if entries := _accept_entries(checked):  # no line of theirs starts with the user's text, so none can end the block
+        to_accept = [_HOW_TO_ACCEPT, f"```toml\n{entries}```"]
+    return layout.document([answer, *what_to_do, evidence.rstrip(), *to_accept])
 
 
 def as_data(checked: Checked) -> dict[str, Any]:
@@ -112,6 +130,7 @@ def as_data(checked: Checked) -> dict[str, Any]:
     else:
         data = _data_without_old_side(checked)
 
+    data["accept"] = _accept_entries(checked)
     data["advice"] = advice.sentences(checked)
     data["legacy_keras"] = advice.legacy_outcome(checked)
     data["missing"] = checked.missing_modules
@@ -133,7 +152,6 @@ def _data_without_old_side(checked: Checked) -> dict[str, Any]:
         "unpaired": [],
         "packages": [],
         "known": [],
-        "accept": "",
         "notes": notes,
     }
 

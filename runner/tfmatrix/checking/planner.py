@@ -15,6 +15,7 @@ from tfmatrix.checking.sides import Side
 from tfmatrix.environments import locks
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, Problem, Unsupported
+from tfmatrix.judge import known
 from tfmatrix.plan import modes, values
 from tfmatrix.plan.axes import PACKAGES, TENSORFLOW
 from tfmatrix.plan.matrix import Matrix
@@ -65,6 +66,7 @@ class Planner:
     def _table(self, chosen: list[Side]) -> dict[str, Any]:
         entry = self._subject.table() | self._own.options
         table = {"cases": [entry], "modes": self._modes, "closer": True, **self._own.keys}
+        table["accept"] = _with_harmless_entry(cell_tables.as_list(table.get("accept", [])))
         if files := self._subject.files_to_list(self._imports.own):
             table["files"] = list(dict.fromkeys([*cell_tables.as_list(table.get("files", [])), *files]))
 
@@ -188,6 +190,13 @@ def _checked(kind: Any, words: Sequence[str], flag: str) -> list[str]:
     except ValidationError as error:
         _, _, reason = explain_invalid(error).partition(": ")
         raise Problem(f"{flag}: {reason}") from None
+
+
+def _with_harmless_entry(entries: list[Any]) -> list[Any]:
+    """A matrix that `init` wrote out has that entry already."""
+    if known.harmless_entry() in entries:
+        return entries
+    return [*entries, known.harmless_entry()]
 
 
 def _modes_with(further: Sequence[str]) -> list[str]:

@@ -59,6 +59,8 @@ def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None
 
     if evidence.values and not store.has_sound_blob(evidence.values):
         return None
+    if not all(map(store.has_sound_blob, evidence.replayed_values())):
+        return None
     if evidence.pinning and not store.has_sound_blob(evidence.pinning.decisions):
         return None
     written = store.document_path(Evidence, digest).stat().st_mtime_ns

@@ -1,9 +1,10 @@
-"""Decide which known differences the matrix file's [[accept]] entries cover."""
+"""Decide which failures the matrix file's [[accept]] entries cover."""
 
 import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tfmatrix.judge import known
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.verdicts import FAILING, Finding
 from tfmatrix.plan.axes import AxisValues
@@ -62,7 +63,8 @@ def _coverage_of_tensors(failing: Sequence[Finding], candidates: Sequence[Accept
 
 
 def _covers(accept: Accept, finding: Finding) -> bool:
-    if accept.outputs and not _is_named(finding.name, accept.outputs):
+    is_known_by_name = bool(finding.known) and known.as_output(finding.known) in accept.outputs
+    if accept.outputs and not is_known_by_name and not _is_named(finding.name, accept.outputs):
         return False
     if accept.limit is None:
         return True

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tfmatrix.judge import accepting
+from tfmatrix.judge import accepting, known
 from tfmatrix.judge.closer import judge_closely
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.judge.failures import have_same_cause
@@ -174,7 +174,7 @@ class Changes:
         idle = []
         for accept in self.new.results.manifest.accept:
             may_be_needed = any(accepting.is_about_case(accept, case) for case in unfinished)
-            if accept not in used_elsewhere and not may_be_needed:
+            if accept not in used_elsewhere and not may_be_needed and not known.is_only_for_harmless(accept):
                 idle.append((accept, accept in used_on_old_side))
         return idle
 
@@ -232,6 +232,8 @@ def _change(sides: BothSides, accepts: Sequence[Accept], limit: float | None, wo
         return Change(case, mode, old, new, "unknown")
 
     outcome = judge_closely(new.arm, old.arm, limit)
+    assert old.cell and new.cell
+    outcome = known.recognise(outcome, known.ArmInCell(new.arm, new.cell), known.ArmInCell(old.arm, old.cell), limit)
     notes = tuple(dict.fromkeys([*new.arm.evidence.notes, *old.arm.evidence.notes, *outcome.notes]))
 
     worked_nowhere = worked_nowhere and not old.worked and not new.worked
@@ -307,8 +309,8 @@ def _new_failures(old: Standing, new: Standing, outcome: Outcome) -> list[Row]:
     if not outcome.findings:
         return new.failures
 
-    known = {(row.against, row.verdict) for row in old.failures}
-    return [row for row in new.failures if (row.against, row.verdict) not in known]
+    had = {(row.against, row.verdict) for row in old.failures}
+    return [row for row in new.failures if (row.against, row.verdict) not in had]
 
 
 def _accepts_between(case: str, mode: str, old: Standing, new: Standing, accepts: Sequence[Accept]) -> list[Accept]:

@@ -82,11 +82,11 @@ def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> dict[str
 
 
 def _worst_first(failing: Sequence[Finding], verdict: str) -> list[Finding]:
-    """Sort the tensors with the row's verdict first, then those that differ in kind, then by their difference."""
+    """Sort the tensors with the row's verdict first, then the unexplained, then those that differ in kind or most."""
 
-    def rank(finding: Finding) -> tuple[bool, bool, float]:
+    def rank(finding: Finding) -> tuple[bool, bool, bool, float]:
         has_other_verdict = finding.verdict != verdict
         is_measured = finding.difference is not None
-        return has_other_verdict, is_measured, -(finding.difference or 0)
+        return has_other_verdict, bool(finding.known), is_measured, -(finding.difference or 0)
 
     return sorted(failing, key=rank)

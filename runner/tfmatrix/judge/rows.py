@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tfmatrix.judge import accepting, closer, pairs
+from tfmatrix.judge import accepting, closer, known, pairs
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.plan.modes import REFERENCE, SCRIPT
 from tfmatrix.store.documents import CaseRecord, CellRecord, Figures
@@ -84,6 +84,8 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
             baseline = results.find(case.name, baseline_id, mode)
             if baseline:
                 outcome = closer.judge_closely(arm, baseline, case.limit)
+                theirs = known.ArmInCell(baseline, results.cells[baseline_id])
+                outcome = known.recognise(outcome, known.ArmInCell(arm, cell), theirs, case.limit)
                 yield row(mode, "baseline", outcome, other=baseline, place=(baseline_id, mode))
 
         if mode == SCRIPT:  # a reference and SAME pairs are about the step

@@ -63,6 +63,7 @@ class Finding:
     clip: float | None = None  # the size to which the values were clipped for that
     share_of_update: float | None = None  # for a variable: the distance, relative to what the step changed
     hint: str = ""
+    known: str = ""  # the name of the known difference that accounts for its failure
 
 
 # A comparison is weak if a fault of this relative size could hide in one of its tensors.

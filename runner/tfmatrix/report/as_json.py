@@ -8,7 +8,7 @@ from typing import Any
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.rule import RULE_VERSION
 from tfmatrix.plan import axes
-from tfmatrix.report import row_words, weak_rows
+from tfmatrix.report import known_words, row_words, weak_rows
 from tfmatrix.report.model import Report
 from tfmatrix.store.documents import FORMAT, CellRecord
 
@@ -31,6 +31,7 @@ def render(report: Report) -> str:
             "created": manifest.created,
             "baseline": manifest.baseline,
             "rows": [_row(report, row) for row in report.rows],
+            "known": [known_words.as_json(difference) for difference in report.known()],
             "cells": cells,
             "explanations": [explanation.model_dump() for explanation in manifest.explanations],
         }
@@ -79,6 +80,7 @@ def _row(report: Report, row: Row) -> dict[str, Any]:
         "accepted": comparison.accepted,
         "against_mode": row_words.other_mode(row),
         "failing": [finding.name for finding in comparison.failing],
+        "known": known_words.names(comparison),
         "wrong": [side_names[side] for side in row.wrong],
         "notes": report.notes_of(row),
         "drift": drift,

@@ -3,8 +3,9 @@
 import collections
 import functools
 
+from tfmatrix.judge.known import KnownDifference
 from tfmatrix.judge.rows import Row, judge
-from tfmatrix.report import findings, grid, notes, row_words, summary
+from tfmatrix.report import findings, grid, known_words, notes, row_words, summary
 from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.phrases import distinct
 from tfmatrix.store.documents import CellRecord
@@ -55,7 +56,8 @@ class Report:
         return row_words.detail(row)
 
     def notes_of(self, row: Row) -> list[str]:
-        return [*row.notes, *self.case_notes[row.case]]
+        about_known = map(known_words.note, known_words.in_any([row.comparison]))
+        return [*about_known, *row.notes, *self.case_notes[row.case]]
 
     # About all the rows.
 
@@ -66,7 +68,11 @@ class Report:
         return grid.legend(self.results, self.rows)
 
     def findings(self) -> list[Paragraph]:
-        return findings.paragraphs(self.results, self.rows, self.by_case)
+        about_rows = findings.paragraphs(self.results, self.rows, self.by_case)
+        return [*about_rows, *map(known_words.paragraph, self.known())]
+
+    def known(self) -> list[KnownDifference]:
+        return known_words.in_any(row.comparison for row in self.rows)
 
     @functools.cached_property
     def case_notes(self) -> dict[str, list[str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tfmatrix.judge import unchecked
+from tfmatrix.judge import known, unchecked
 from tfmatrix.judge.rows import Row
 from tfmatrix.plan import axes
 from tfmatrix.report.findings import drifts
@@ -100,7 +100,7 @@ def _unused_accepts(results: Results, rows: Sequence[Row]) -> list[Paragraph]:
 
     found = []
     for accept in results.manifest.accept:
-        if accept not in used:
+        if accept not in used and not known.is_only_for_harmless(accept):
             found.append(_note("[[accept]]", f'the entry for {accept.case} ("{accept.reason}") matches no failure'))
     return found
 

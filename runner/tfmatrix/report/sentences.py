@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tfmatrix.judge.comparison import Comparison
 from tfmatrix.judge.measures import Measures, place
-from tfmatrix.judge.verdicts import Finding
-from tfmatrix.report import drift_words, weak_rows
+from tfmatrix.judge.verdicts import Finding, PartKind
+from tfmatrix.report import drift_words, known_words, weak_rows
 from tfmatrix.report.escaping import one_line
 from tfmatrix.report.hints import hint
 from tfmatrix.report.phrases import counted, distinct, ratio, sentence, share
@@ -97,7 +97,9 @@ def _verdict_sentences(comparison: Comparison, names: tuple[str, str], say_where
         headline = f"No fault seen: round-off, magnified to {ratio(measures.difference)}; a nudge reshuffles it."
         return [headline, figures(measures), blind_spot(measures)]
     if verdict == "diverges":
-        parts = [_failing_tensors(comparison)]
+        parts = [_failing_tensors(comparison), known_words.attribution(comparison)]
+        if comparison.failing[0].known:
+            return parts
         if measures.tensors > 1:
             parts.append(figures(measures))
         parts.append(hint(comparison))
@@ -132,7 +134,7 @@ def _failing_tensors(comparison: Comparison) -> str:
     elif worst.verdict == "unstable":
         text = f"{worst.name} differs by {ratio(worst.difference)}{example}."
     else:
-        text = f"{worst.name} differs by {ratio(worst.difference)}{example}, and {worst.why}."
+        text = f"{_part_of(worst)} differs by {ratio(worst.difference)}{example}, and {worst.why}."
 
     if worst.is_pinned:
         text += f" Noise hid this, and a second look showed it, {weak_rows.PINNED}."
@@ -140,6 +142,15 @@ def _failing_tensors(comparison: Comparison) -> str:
         verb = "differs" if len(others) == 1 else "differ"
         text += f" {counted(len(others), 'other tensor')} {verb} too."
     return text
+
+
+def _part_of(finding: Finding) -> str:
+    """Names what the finding's difference is a share of."""
+    if finding.part is PartKind.UPDATE:
+        return f"The update of {finding.name}"
+    if finding.part is PartKind.BESIDE_MASK:
+        return f"Beside its mask, {finding.name}"
+    return finding.name
 
 
 def _example(finding: Finding, comparison: Comparison) -> str:

@@ -183,6 +183,14 @@ class Pinning(Record):
     has_missed_some: bool = False  # whether the step has decisions that were out of reach
 
 
+class Replay(Record):
+    """What an arm on Keras 3 gives with one more of Keras 3's changes undone."""
+
+    change: str  # a value of KerasChange
+    evidence: "Evidence"  # without full tensors
+    is_partial: bool = False  # whether it has only the tensors that the change is about
+
+
 class Evidence(Document):
     """What an arm leaves behind."""
 
@@ -209,6 +217,7 @@ class Evidence(Document):
     values: Digest | None = None
     drift: Drift | None = None
     pinning: Pinning | None = None  # from a second look
+    replays: list[Replay] = []
     extra: dict[str, Any] = {}  # from a task that is not an arm
     seconds: float = 0
     peak: int = 0
@@ -226,8 +235,15 @@ class Evidence(Document):
                     blobs.add(unnudged.digest)
         return blobs
 
+    def replayed_values(self) -> set[str]:
+        """Return the blobs that hold the sketches of its replays."""
+        blobs = set()
+        for replay in self.replays:
+            blobs |= replay.evidence.blobs() - replay.evidence.full_tensors()
+        return blobs
+
     def blobs(self) -> set[str]:
-        blobs = self.full_tensors()
+        blobs = self.full_tensors() | self.replayed_values()
         if self.values:
             blobs.add(self.values)
         if self.pinning:

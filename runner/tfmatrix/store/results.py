@@ -36,14 +36,18 @@ class LoadedArm:
 
 def load_evidence(store: ContentStore, digest: str, fixture: Fixture | None) -> LoadedArm:
     evidence = store.get(Evidence, digest)
+    values = load_values(store, evidence, digest)
+    return LoadedArm(id=digest, evidence=evidence, values=values, fixture=fixture, store=store)
+
+
+def load_values(store: ContentStore, evidence: Evidence, digest: str) -> NDArray[np.float64]:
+    """Read the sketches of some evidence. `digest` is that of the document that holds it."""
     data = store.blob(evidence.values) if evidence.values else b""
 
     count, spare_bytes = divmod(len(data), _VALUE_TYPE.itemsize)
     if spare_bytes or not _spans_fit(evidence, count):
         raise Damaged(f"the evidence {digest[:12]} is damaged; get a fresh copy or run again")
-
-    values = np.frombuffer(data, _VALUE_TYPE)
-    return LoadedArm(id=digest, evidence=evidence, values=values, fixture=fixture, store=store)
+    return np.frombuffer(data, _VALUE_TYPE)
 
 
 def _spans_fit(evidence: Evidence, count: int) -> bool:

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Hashable
 
 from tfmatrix.judge.changes import Change, Changes
+from tfmatrix.report import known_words
 from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.phrases import both, distinct, listed
 from tfmatrix.report.upgrade import row_words
@@ -14,6 +15,7 @@ _TITLE_OF_CHANGE = {
     "unknown": "What is unknown",
     "fixed": "What was fixed",
 }
+_KNOWN = "Known differences"
 _FAILS_ON_BOTH = "What fails on both sides"
 _AMPLIFIED = "Amplified round-off"
 _ONLY_RAN = "What only ran"
@@ -22,11 +24,15 @@ _TITLES = (*_TITLE_OF_CHANGE.values(), _FAILS_ON_BOTH, _AMPLIFIED, _ONLY_RAN)
 
 def sections(changes: Changes) -> dict[str, list[Paragraph]]:
     """Gives the paragraphs of each section that has any, by its title."""
+    differences = known_words.in_any(row.comparison for row in changes.rows)
+
     found = {}
     for title in _TITLES:
         rows = [row for row in changes.rows if _section_of(row) == title]
         if rows:
             found[title] = _paragraphs(changes, rows)
+        if differences and title == _TITLE_OF_CHANGE["changed"]:
+            found[_KNOWN] = [known_words.paragraph(difference) for difference in differences]
     return found
 
 
@@ -55,7 +61,7 @@ def _story(changes: Changes, row: Change) -> Hashable:
     outcome = (row.case, row.fails, failures)
     if row.comparison is None:
         return (outcome, row_words.detail(changes, row))
-    return (outcome, row.comparison.verdict, len(row.comparison.failing))
+    return (outcome, row.comparison.verdict, len(row.comparison.failing), known_words.attribution(row.comparison))
 
 
 def _paragraph(changes: Changes, rows: list[Change]) -> Paragraph:

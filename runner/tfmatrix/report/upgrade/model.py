@@ -1,6 +1,8 @@
 """What every format of `compare` shows: the changes, with their answer, findings, grid, packages and notes."""
 
 from tfmatrix.judge.changes import Change, Changes
+from tfmatrix.judge.known import KnownDifference
+from tfmatrix.report import accept_entries, known_words
 from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.phrases import distinct
 from tfmatrix.report.upgrade import findings, grid, notes, packages, row_words, summary
@@ -41,6 +43,13 @@ class Upgrade:
 
     def sections(self) -> dict[str, list[Paragraph]]:
         return findings.sections(self.changes)
+
+    def known(self) -> list[KnownDifference]:
+        return known_words.in_any(row.comparison for row in self.rows)
+
+    def accept_entries(self) -> str:
+        """Gives the TOML that would cover what broke or changed. It is empty if nothing did."""
+        return accept_entries.for_changes(self.changes)
 
     def lines(self) -> list[grid.Line]:
         return grid.lines(self.changes)

@@ -3,6 +3,7 @@
 import collections
 from dataclasses import dataclass
 
+from tfmatrix.judge import known
 from tfmatrix.judge.changes import Changes
 from tfmatrix.report.notes import about_outputs
 from tfmatrix.report.phrases import distinct, listed, sentence
@@ -36,6 +37,7 @@ def all_notes(changes: Changes) -> list[str]:
     """Lists every note once, as a sentence."""
     found = [
         *_about_unpaired_cells(changes),
+        *_about_harmless_difference(changes),
         *_about_rows(changes),
         *_about_cases(changes),
         *_about_unsupported_modes(changes),
@@ -54,6 +56,14 @@ def _about_unpaired_cells(changes: Changes) -> list[str]:
         if labels:
             shown = listed(labels, most=_MOST_CELLS_LISTED)
             found.append(f"Not compared, since only the {side} side has such a cell: {shown}")
+    return found
+
+
+def _about_harmless_difference(changes: Changes) -> list[str]:
+    found = []
+    for row in changes.rows:
+        for accept in filter(known.is_only_for_harmless, row.accepted_by):
+            found.append(f"{row.case}: {known.MOVING_VARIANCE.title} was accepted: {accept.reason}")
     return found
 
 

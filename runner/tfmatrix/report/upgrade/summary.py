@@ -3,10 +3,12 @@
 import collections
 from collections.abc import Sequence
 
+from tfmatrix.judge import known
 from tfmatrix.judge.changes import CANNOT_TELL, GATING, MEANINGS, NOT_SAFE, SAFE, Change, Changes
 from tfmatrix.report import weak_rows
 from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
 from tfmatrix.report.upgrade.notes import unpaired
+from tfmatrix.store.documents import Accept
 
 _VERBS = {"broke": "broke", "changed": "changed", "unknown": "could not be compared"}
 _ANSWERS = {SAFE: "looks safe", NOT_SAFE: "is not safe", CANNOT_TELL: "is undecided"}
@@ -78,6 +80,11 @@ def _what_fails(rows: Sequence[Change]) -> list[str]:
 def _nothing_fails(rows: Sequence[Change]) -> list[str]:
     total = counted(len(rows), "row")
     accepted = [row for row in rows if row.accepted]
+    if accepted and all(map(known.is_only_for_harmless, _entries_used(accepted))):
+        return [
+            f"only {known.MOVING_VARIANCE.title} changed, which is harmless",
+            f"nothing else broke or changed in {total}",
+        ]
     if accepted:
         return [
             f"[[accept]] covers {counted(len(accepted), 'difference')}",
@@ -86,6 +93,13 @@ def _nothing_fails(rows: Sequence[Change]) -> list[str]:
     if not any(row.compared_values for row in rows):
         return [f"nothing broke in {total}"]
     return [f"nothing broke or changed in {total}"]
+
+
+def _entries_used(rows: Sequence[Change]) -> list[Accept]:
+    entries: list[Accept] = []
+    for row in rows:
+        entries += row.accepted_by
+    return entries
 
 
 def _cases(rows: Sequence[Change]) -> str:

@@ -11,6 +11,11 @@ from ..server.job import Job, Restart
 from ..shared.messages import Describe
 from .case import Case
 
+_BEYOND_THE_STEP = (
+    "only the first training step is compared, from one frozen batch and on the CPU; "
+    "that cannot show a change in the input pipeline, in later phases of the script, or in a GPU's kernels"
+)
+
 
 def _only_described() -> None:
     raise AssertionError("a case that was loaded to be described has no step to run")
@@ -35,4 +40,5 @@ def load(job: Job) -> Case:
 
     if facts.first_step is None:
         return flat.load(job)
+    job.note(_BEYOND_THE_STEP)
     return training.load(job, facts.first_step)

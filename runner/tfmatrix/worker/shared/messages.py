@@ -298,6 +298,7 @@ class Recording:
     random_layers: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
     pinning: Json | None = None
+    replays: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

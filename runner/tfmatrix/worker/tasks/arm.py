@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..shared import names, push, scheme
 from ..shared.messages import FixtureSpec, Recording, RunArm
 from ..shared.scheme import Array
 from ..trial import Trial
-from . import drift
+from . import drift, replays
 
 UNNUDGED_RUNS = (0, 0)
 
@@ -102,6 +103,9 @@ def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False) -> 
 
 
 def run(job: Job, task: RunArm) -> Recording:
-    trial = Trial(job)
+    trial = replays.WatchedTrial(job)
     trial.build()
-    return record(trial, runs_for(job.fixture), task.has_traced_mode)
+
+    runs = runs_for(job.fixture)
+    record_arm = functools.partial(record, runs=runs, has_traced_mode=task.has_traced_mode)
+    return replays.with_replays(trial, record_arm(trial), record_arm, len(runs))
