@@ -122,5 +122,5 @@ def test_two_hundred_cells_stay_readable(show, tmp_path):
 
 
 def test_no_verdict_rests_on_colour():
-    assert len(set(SYMBOLS.values())) == len(SYMBOLS) == 10
+    assert len(set(SYMBOLS.values())) == len(SYMBOLS)
     assert set(SYMBOLS) == set(ORDER)

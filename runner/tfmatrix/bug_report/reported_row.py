@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfmatrix.errors import Problem
-from tfmatrix.judge import closer
+from tfmatrix.judge import closer, draws
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import ORDER, PASSING
 from tfmatrix.plan import axes, kinds
@@ -140,6 +140,17 @@ def _worth(row: Row) -> _Worth:
     )
 
 
+def _recordings_to_show(row: Row, arm: LoadedArm, other: LoadedArm) -> tuple[LoadedArm, LoadedArm]:
+    """Leave out the random layers that the row was judged without, unless their draws are all that differs."""
+    if Check(row.against) in (Check.REFERENCE, Check.SAME):
+        return draws.without_random_layers(arm), draws.without_random_layers(other)
+
+    about_draws = {layer.name for layer in row.comparison.unlike_draws}
+    if about_draws and any(finding.name not in about_draws for finding in row.comparison.failing):
+        return draws.without_unlike_layers(arm, other)
+    return arm, other
+
+
 def choose(results: Results, rows: Sequence[Row]) -> Subject:
     judged = [row for row in rows if row.verdict in (*FAULTS, *PASSING)]
     if not judged:
@@ -153,13 +164,14 @@ def choose(results: Results, rows: Sequence[Row]) -> Subject:
     if blames_other_arm(row):
         arms.reverse()
     arm, other = arms
+    ours, theirs = _recordings_to_show(row, results.load(arm), results.load(other))
     subject = Subject(
         case=results.cases[row.case],
         row=row,
         cell=results.cells[arm.cell],
         mode=arm.mode,
-        arm=results.load(arm),
-        other=results.load(other),
+        arm=ours,
+        other=theirs,
     )
 
     has_wrong_pair = row.verdict == "error" and subject.arm.evidence.status == "ok"

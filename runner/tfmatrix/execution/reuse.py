@@ -57,11 +57,7 @@ def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None
     if not holds_under(evidence, limits):
         return None
 
-    if evidence.values and not store.has_sound_blob(evidence.values):
-        return None
-    if not all(map(store.has_sound_blob, evidence.replayed_values())):
-        return None
-    if evidence.pinning and not store.has_sound_blob(evidence.pinning.decisions):
+    if not all(map(store.has_sound_blob, evidence.blobs() - evidence.full_tensors())):
         return None
     written = store.document_path(Evidence, digest).stat().st_mtime_ns
     if not all(_looks_sound(store, blob, written) for blob in evidence.full_tensors()):

@@ -300,7 +300,8 @@ def _changed_beside_the_fix(old: Standing, outcome: Outcome) -> list[Finding]:
 def _with_only(diverging: Sequence[Finding], outcome: Outcome) -> Outcome:
     """Leave the other failing tensors out of an outcome."""
     kept = [finding for finding in outcome.findings if finding.verdict not in FAILING or finding in diverging]
-    firsts = {finding.name: outcome.firsts[finding.name] for finding in kept}
+    kept_names = {finding.name for finding in kept}
+    firsts = {name: runs for name, runs in outcome.firsts.items() if name in kept_names}
     return dataclasses.replace(outcome, verdict="diverges", culprits=(), findings=kept, firsts=firsts)
 
 

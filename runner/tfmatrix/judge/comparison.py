@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmatrix.judge import accepting, drift, elementwise
+from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.measures import Measures, measure
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.verdicts import FAILING, Finding, SecondLook
@@ -26,6 +27,7 @@ class Comparison:
     still_inputs: list[str]
     figures_key: str
     second_look: SecondLook | None = None
+    unlike_draws: tuple[UnlikeDraws, ...] = ()
 
     @property
     def accepted(self) -> bool:
@@ -34,6 +36,7 @@ class Comparison:
 
 def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts: Sequence[Accept] = ()) -> Comparison:
     """Describe the outcome of comparing `a` with `b`. `accepts` are the entries that apply to this row."""
+    a, b = outcome.judged or (a, b)
     key = elementwise.figures_key(a, b, against)
     figures = _figures(outcome, a, b, key)
 
@@ -62,6 +65,7 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         still_inputs=a.fixture.still if a.fixture else [],
         figures_key=key,
         second_look=outcome.second_look,
+        unlike_draws=outcome.unlike_draws,
     )
 
 

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from tfmatrix.judge import starts
+from tfmatrix.judge import draws, spellings, starts
+from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT16_EPS, TensorRuns
 from tfmatrix.judge.values import is_computed_value
@@ -34,10 +35,27 @@ class Outcome:
     firsts: dict[str, tuple[Summary, Summary]] = field(default_factory=dict)  # the unnudged runs
     notes: tuple[str, ...] = ()
     second_look: SecondLook | None = None  # None unless `closer.py` found it weak
+    unlike_draws: tuple[UnlikeDraws, ...] = ()
+    judged: tuple[LoadedArm, LoadedArm] | None = None  # the recordings compared, if they have random layers off
 
 
 def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
-    """Compare two arms of one case."""
+    """Compare two arms of one case. A layer that draws differently diverges, and the rest is judged without it."""
+    as_recorded = judge_as_recorded(a, b, limit)
+    unlike = draws.unlike_draws(a, b)
+    if not unlike or not any(finding.verdict == "diverges" for finding in as_recorded.findings):
+        return as_recorded
+
+    judged = draws.without_unlike_layers(a, b)
+    rest = judge_as_recorded(*judged, limit)
+    layers_off = {path for arm in judged for path in arm.evidence.layers_off}
+    findings = [draws.finding_for(layer, layers_off) for layer in unlike] + rest.findings
+    verdict = worst(finding.verdict for finding in findings)
+    return dataclasses.replace(rest, verdict=verdict, findings=findings, unlike_draws=tuple(unlike), judged=judged)
+
+
+def judge_as_recorded(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
+    """Compare the tensors of two arms, whatever random numbers they drew."""
     failed = failure(a, b)
     if failed:
         return failed
@@ -46,10 +64,22 @@ def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcom
     if reason:
         return Outcome("incomparable", reason)
 
+    respelled = spellings.other_spellings(a.evidence.tensors, b.evidence.tensors)
     pairs: Pairs = {}
     for name in a.evidence.tensors | b.evidence.tensors:
-        pairs[name] = (_runs_or_start(name, a, other=b), _runs_or_start(name, b, other=a))
-    return _judge_tensors(pairs, terms_of(a, limit), a, b)
+        if name not in respelled.values():
+            their_name = respelled.get(name, name)
+            pairs[name] = (_runs_or_start(name, a, other=b), _runs_or_start(their_name, b, other=a))
+
+    outcome = _judge_tensors(pairs, terms_of(a, limit), a, b)
+    return dataclasses.replace(outcome, notes=outcome.notes + _notes_on_spellings(respelled))
+
+
+def _notes_on_spellings(respelled: Mapping[str, str]) -> tuple[str, ...]:
+    if not respelled:
+        return ()
+    one, other = sorted(next(iter(respelled.items())))
+    return (f"the output {one} is named {other} on the other side, so code that reads it by name would break",)
 
 
 def judge_repeat(arm: LoadedArm) -> Outcome:
@@ -69,6 +99,7 @@ def judge_reference(arm: LoadedArm, reference: LoadedArm, limit: float | None = 
     if failed:
         return failed
 
+    arm = draws.without_random_layers(arm)  # the reference does not have our draws
     ours = arm.evidence.tensors
     pairs: Pairs = {}
     for name, tensor in reference.evidence.tensors.items():
@@ -78,7 +109,8 @@ def judge_reference(arm: LoadedArm, reference: LoadedArm, limit: float | None = 
             return Outcome("error", reason, culprits=(THEIRS,))
         pairs[our_name] = (_without_repeat(ours[our_name].runs, arm), _without_repeat(tensor.runs, reference))
 
-    return _judge_tensors(pairs, terms_of(arm, limit, any_dtype=True), arm, reference)
+    outcome = _judge_tensors(pairs, terms_of(arm, limit, any_dtype=True), arm, reference)
+    return _with_layers_off_noted(outcome, arm, reference)
 
 
 def judge_same(arm: LoadedArm, limit: float | None = None) -> Outcome:
@@ -87,6 +119,7 @@ def judge_same(arm: LoadedArm, limit: float | None = None) -> Outcome:
     if failed:
         return failed
 
+    arm = draws.without_random_layers(arm)  # two calls of a layer draw two masks
     tensors = arm.evidence.tensors
     pairs: Pairs = {}
     for left, right in arm.evidence.same:
@@ -102,7 +135,15 @@ def judge_same(arm: LoadedArm, limit: float | None = None) -> Outcome:
             name = names.of_pair(left + suffix, right + suffix)
             pairs[name] = (_runs_or_absent(left + suffix, arm), _runs_or_absent(right + suffix, arm))
 
-    return _judge_tensors(pairs, terms_of(arm, limit, any_dtype=True), arm)
+    outcome = _judge_tensors(pairs, terms_of(arm, limit, any_dtype=True), arm)
+    return _with_layers_off_noted(outcome, arm, arm)
+
+
+def _with_layers_off_noted(outcome: Outcome, arm: LoadedArm, other: LoadedArm) -> Outcome:
+    if not arm.evidence.layers_off:
+        return outcome
+    note = "random layers were off for the comparison with the reference, or of a SAME pair"
+    return dataclasses.replace(outcome, notes=(*outcome.notes, note), judged=(arm, other))
 
 
 def failure(*arms: LoadedArm) -> Outcome | None:

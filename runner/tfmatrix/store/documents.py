@@ -191,6 +191,16 @@ class Replay(Record):
     is_partial: bool = False  # whether it has only the tensors that the change is about
 
 
+class Tally(Record):
+    """The random numbers that one layer took in a run."""
+
+    draws: int
+    values: int  # in all its draws
+    can_be_off: bool = True  # False for a script's own random ops
+    is_recurrent: bool = False
+    layer_class: str = ""
+
+
 class Evidence(Document):
     """What an arm leaves behind."""
 
@@ -208,6 +218,11 @@ class Evidence(Document):
     notes: list[str] = []
     facts: CaseFacts | None = None  # None for a script, for a case that did not import, and in older results
     random_layers: list[str] = []  # the kinds of Keras layer that were switched off
+    draws: dict[str, Tally] = {}  # by the layer's path
+    has_fixed_shuffles: bool = False
+    further: list["Evidence"] = []  # the same runs again, with more and more of those layers off
+    layers_off: list[str] = []  # in one of those
+    sketches_only: bool = False  # whether it was recorded without its full tensors
     scheme: str = ""
     start: str = ""  # Fixture.start
     code: str = ""  # CaseRecord.digest
@@ -225,10 +240,12 @@ class Evidence(Document):
 
     def full_tensors(self) -> set[str]:
         """Return the blobs of the unnudged run. They are optional, and no verdict depends on them."""
-        if self.pinning:  # a second look keeps none
+        if self.pinning or self.sketches_only:  # a second look keeps none either
             return set()
 
         blobs = set()
+        for further in self.further:
+            blobs |= further.full_tensors()
         for tensor in self.tensors.values():
             for unnudged in (tensor.runs[0], *tensor.start[:1]):
                 if unnudged.digest and unnudged.sketch and not is_whole(unnudged):
@@ -246,6 +263,8 @@ class Evidence(Document):
         blobs = self.full_tensors() | self.replayed_values()
         if self.values:
             blobs.add(self.values)
+        for further in self.further:
+            blobs |= further.blobs()
         if self.pinning:
             blobs.add(self.pinning.decisions)
         return blobs

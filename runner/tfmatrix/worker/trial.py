@@ -198,8 +198,8 @@ class Trial:
         """Returns the fields of a stored `Tally` for each stream of random numbers that is on."""
         tallies = {}
         for name, stream in streams.STREAMS.items():
-            if name not in self.layers_off:
-                draws, values, *_ = self.runner.read(stream.variable).tolist()
+            draws, values, *_ = self.runner.read(stream.variable).tolist()
+            if draws and name not in self.layers_off:
                 tallies[name] = {"draws": draws, "values": values, **stream.facts}
         return tallies
 

@@ -16,6 +16,8 @@ class Trial:
         self.job = job
         self.case = load_case(job)
         self.random_layers = set()
+        self.tallies = {}
+        self.has_fixed_shuffles = False
         self.inventory = types.SimpleNamespace(layers={}, optimizers={})
         self.state = types.SimpleNamespace(start={}, unmatched=dict)
 

@@ -41,7 +41,11 @@ class Statement:
 
 def statements(part: str, given: object) -> list[Statement]:
     """Give the statements of a part, for the values in `given`."""
-    source = (_PARTS / f"{part}.py").read_text(encoding="utf-8")
+    return statements_in(_PARTS / f"{part}.py", given)
+
+
+def statements_in(file: Path, given: object) -> list[Statement]:
+    source = file.read_text(encoding="utf-8")
     source = _with_branches_taken(source, given)
     source = _without_annotations(source)
     lines = source.split("\n")

@@ -23,7 +23,8 @@ class Given:
     @property
     def is_one_plain_call(self) -> bool:
         """Whether a run is one call of the step, with nothing to set before it or to read after it."""
-        return not (self.model.is_stateful or self.case.has_later_steps or self.case.reseeds)
+        has_something_to_set = self.model.is_stateful or self.model.fixes_draws or self.case.reseeds
+        return not (has_something_to_set or self.case.has_later_steps)
 
 
 def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequence[Watch], data: Data) -> Given:

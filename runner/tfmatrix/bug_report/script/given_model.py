@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from tfmatrix.bug_report.reported_row import Check, Subject
-from tfmatrix.bug_report.script import variables, watching
+from tfmatrix.bug_report.script import same_draws, variables, watching
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_mode import is_session
 from tfmatrix.bug_report.script.literals import Code
@@ -36,6 +36,9 @@ class GivenModel:
     restores_first_values: bool
     random_layers: list[str]
     has_augmenting_layers: bool
+    fixes_draws: bool
+    layers_off: list[str]  # the paths of the layers that draw no numbers
+    fixes_shuffles: bool
 
     # The watched variables, each with the code that reads it
     loaded_variables: dict[str, Code]
@@ -82,6 +85,9 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], modes: 
         restores_first_values=tracks or (is_stateful and runs_twice),
         random_layers=random_layers,
         has_augmenting_layers=any(kind.startswith(_AUGMENTING_LAYERS) for kind in random_layers),
+        fixes_draws=same_draws.draws_randomly(arm.evidence, subject.other.evidence),
+        layers_off=sorted({*arm.evidence.layers_off, *subject.other.evidence.layers_off}),
+        fixes_shuffles=same_draws.shuffles(arm.evidence, subject.other.evidence),
         loaded_variables=loaded,
         changed_variables=changed,
         watches_optimizers=watches_optimizers,

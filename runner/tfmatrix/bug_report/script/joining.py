@@ -54,6 +54,14 @@ def script_text(docstring: str, given: Given, case: CaseSource) -> str:
     return f"{top}\n\n# ---- The case ----\n\n{case.body}\n\n\n{bottom}\n"
 
 
+def module_text(docstring: str, statements: Sequence[Statement], wanted: Iterable[str]) -> str:
+    """Write a module that defines the names `wanted`."""
+    needed = _needed_names(statements, wanted)
+    imports = _imports(statements, needed)
+    top = "\n".join([docstring, "", *imports.standard, "", *imports.others])
+    return laid_out(_needed_code(statements, needed), after=top) + "\n"
+
+
 def _read(parts: Iterable[str], given: Given) -> list[Statement]:
     found = []
     for part in parts:

@@ -12,6 +12,7 @@ from tfmatrix.bug_report.script.arrays import Array, Value
 from tfmatrix.errors import Problem
 from tfmatrix.judge.closer import is_only_in_second_look
 from tfmatrix.judge.elementwise import full_values
+from tfmatrix.judge.pairs import judge_as_recorded
 from tfmatrix.judge.tensors import norms
 from tfmatrix.judge.verdicts import FAILING, Finding
 from tfmatrix.judge.views import ABSOLUTE, RELATIVE
@@ -75,6 +76,9 @@ class _Findings:
 def _findings_worth_showing(subject: Subject) -> _Findings:
     comparison = subject.row.comparison
     worst_first = [finding for finding in comparison.failing if finding.verdict == comparison.verdict]
+    if comparison.unlike_draws:  # a script can watch only the tensors that the draws change
+        findings = judge_as_recorded(subject.arm, subject.other, subject.case.limit).findings
+        worst_first = [finding for finding in findings if finding.verdict == comparison.verdict]
     if is_only_in_second_look(worst_first):
         raise Problem(
             f"only a second look shows the fault in {worst_first[0].name}, and a plain script would see noise in its "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.bug_report.reported_row import Subject
-from tfmatrix.bug_report.script import arrays, case_code, given, given_data, joining, literals, watching
+from tfmatrix.bug_report.script import arrays, case_code, given, given_data, joining, literals, same_draws, watching
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_data import Data
 from tfmatrix.report.phrases import counted
@@ -36,7 +36,7 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
     values = given.work_out(results, subject, case, watches, data)
     text = joining.script_text(literals.docstring(about, _HOW_TO_RUN), values, case.source)
 
-    beside = dict(case.beside)
+    beside = case.beside | same_draws.beside_script(subject.arm.evidence, subject.other.evidence)
     for_file = data.for_file()
     if for_file:
         beside[ARRAYS] = arrays.as_npz(for_file)

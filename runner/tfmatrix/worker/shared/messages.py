@@ -296,6 +296,9 @@ class Recording:
     same: list[list[str]] = field(default_factory=list)
     drift: Json | None = None
     random_layers: list[str] = field(default_factory=list)
+    draws: Json = field(default_factory=dict)
+    has_fixed_shuffles: bool = False
+    further: list[Json] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
     pinning: Json | None = None
     replays: list[Json] = field(default_factory=list)

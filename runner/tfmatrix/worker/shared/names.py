@@ -4,6 +4,7 @@ An output is named by its path in what the step returns, such as `grads/dense/ke
 
     variables/dense/kernel    a variable, after the step changed it
     loaded/dense/kernel       a variable, as a case with its own weights loaded it
+    draws/lstm                no tensor, but the finding that a layer draws its random numbers differently
     loss@2                    an output of the second step of a case with STEPS
     autodiff = formula        the two outputs of a SAME pair
     dense#2                   the second call of a layer, in an experiment that looks inside a step
@@ -19,6 +20,7 @@ EXIT_STATUS = "exit status"
 
 _VARIABLES = "variables/"
 _LOADED = "loaded/"
+_DRAWS = "draws/"
 _STEP = "@"
 _PAIR = " = "
 _CALL = "#"
@@ -38,6 +40,10 @@ def of_loaded(path: str) -> str:
 
 def is_loaded(name: str) -> bool:
     return name.startswith(_LOADED)
+
+
+def of_draws(layer: str) -> str:
+    return _DRAWS + layer
 
 
 def variable_path(name: str) -> str:

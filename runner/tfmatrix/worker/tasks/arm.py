@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ..shared import names, push, scheme
 from ..shared.messages import FixtureSpec, Recording, RunArm
 from ..shared.scheme import Array
 from ..trial import Trial
-from . import drift, replays
+from . import drift, layers_off, replays
 
 UNNUDGED_RUNS = (0, 0)
 
@@ -66,9 +67,14 @@ def _record_start(trial: Trial, recorder: Recorder, variable: str, nudges: list[
             tensor["runs"][index] = summary
 
 
-def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False) -> Recording:
-    """Make the evidence of a built trial."""
-    recorder = Recorder(trial.job.keep, trial.job.scheme)
+def _keep_no_full_tensor(job: Job, data: Any, digest: str = "") -> str:
+    return digest or job.keep(data)  # only a full tensor comes with its digest
+
+
+def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False, sketches_only: bool = False) -> Recording:
+    """Make the evidence of a built trial. No verdict needs the full tensors, which `sketches_only` leaves out."""
+    keep = functools.partial(_keep_no_full_tensor, trial.job) if sketches_only else trial.job.keep
+    recorder = Recorder(keep, trial.job.scheme)
     loaded = dict(trial.state.start) if trial.case.own_weights else {}
 
     done = []
@@ -99,6 +105,8 @@ def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False) -> 
         same=trial.case.same,
         drift=followed,
         random_layers=sorted(trial.random_layers),
+        draws=trial.tallies,
+        has_fixed_shuffles=trial.has_fixed_shuffles,
     )
 
 
@@ -108,4 +116,12 @@ def run(job: Job, task: RunArm) -> Recording:
 
     runs = runs_for(job.fixture)
     record_arm = functools.partial(record, runs=runs, has_traced_mode=task.has_traced_mode)
-    return replays.with_replays(trial, record_arm(trial), record_arm, len(runs))
+    recording = record_arm(trial)
+    if recording.draws:  # the arm has its result, and must keep it whatever becomes of the further runs
+        job.report(recording, provisional=True)
+    recording = layers_off.with_layers_off(trial, recording, record_arm)
+
+    def record_replay(changed: Trial) -> Recording:
+        return layers_off.with_layers_off(changed, record_arm(changed), record_arm)
+
+    return replays.with_replays(trial, recording, record_replay, len(runs))

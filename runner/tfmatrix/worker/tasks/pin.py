@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from typing import Any
 
 from ..loaders.case import Case
 from ..recording.recorder import Outputs
@@ -20,13 +19,6 @@ from ..shared.scheme import Array
 from ..tf.pins import Count, Pins, Site
 from ..trial import Trial
 from . import arm
-
-
-class _JobWithoutFullTensors(Job):
-    """No verdict needs the full tensors, and the figures of a row come from its first look."""
-
-    def keep(self, data: Any, digest: str = "") -> str:
-        return digest or super().keep(data)  # only a full tensor comes with its digest
 
 
 def _judged_steps_only(case: Case) -> Case:
@@ -91,9 +83,9 @@ def run(job: Job, task: Pin) -> Recording:
         decisions = json.loads(job.blob(task.decisions).read_text())
         given = {_site_of(stored): text_arrays.unpack(stored["pins"]) for stored in decisions}
 
-    trial = PinnedTrial(_JobWithoutFullTensors(job.folders), given)
+    trial = PinnedTrial(job, given)
     trial.build()
-    recording = arm.record(trial, arm.runs_for(job.fixture))
+    recording = arm.record(trial, arm.runs_for(job.fixture), sketches_only=True)
 
     digest = task.decisions
     if not digest:

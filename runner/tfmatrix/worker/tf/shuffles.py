@@ -1,6 +1,6 @@
 """Give shuffled data one order in every run, mode and version. The order is part of the scheme.
 
-reproduce.py holds this text, so it uses nothing else of tfmatrix, and speaks to a reader who does not know tfmatrix.
+A bug report's same_draws.py holds this text, so it uses nothing else of tfmatrix, and speaks to any reader.
 """
 
 from __future__ import annotations

@@ -7,6 +7,7 @@ import types
 from typing import Any
 
 import numpy as np
+import same_draws
 import tensorflow as tf
 from tensorflow.python.eager import context as eager_context
 
@@ -88,6 +89,13 @@ else:
                 give_up("the model's variables are not those that were recorded")
         elif given.model.weight_count:
             find_variables()
+
+        if given.model.fixes_draws:
+            for variable, value in same_draws.starting_states(off=given.model.layers_off):
+                if given.mode.in_session:
+                    SESSION.run(variable.assign(value))
+                else:
+                    variable.assign(value)
 
         if given.case.reseeds:
             set_seeds()

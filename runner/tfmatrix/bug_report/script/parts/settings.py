@@ -6,6 +6,7 @@ import random
 from typing import Any
 
 import numpy as np
+import same_draws
 import tensorflow as tf
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
@@ -25,6 +26,10 @@ if given.mode.runs_functions_eagerly:
         tf.config.experimental_run_functions_eagerly(True)
     else:
         tf.config.run_functions_eagerly(True)
+if given.model.fixes_draws:
+    same_draws.fix_draws()
+if given.model.fixes_shuffles:
+    same_draws.fix_shuffles()
 
 
 def xla_function(func: Any = None, *, original: Any = tf.function, **options: Any) -> Any:
