@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from tfmatrix.bug_report.reported_row import Check, Subject
-from tfmatrix.bug_report.script import same_draws, variables, watching
+from tfmatrix.bug_report.script import variables, watching
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_mode import is_session
 from tfmatrix.bug_report.script.literals import Code
@@ -73,6 +73,7 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], modes: 
     tracks = can_track and (not case.facts.wrap or runs_twice or has_untracked)
     can_trace = case.facts.wrap and not all(map(is_session, modes))
 
+    sides = (arm.evidence, subject.other.evidence)
     return GivenModel(
         is_stateful=is_stateful,
         weight_count=len(weights),
@@ -85,9 +86,9 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], modes: 
         restores_first_values=tracks or (is_stateful and runs_twice),
         random_layers=random_layers,
         has_augmenting_layers=any(kind.startswith(_AUGMENTING_LAYERS) for kind in random_layers),
-        fixes_draws=same_draws.draws_randomly(arm.evidence, subject.other.evidence),
+        fixes_draws=any(side.draws or side.layers_off for side in sides),
         layers_off=sorted({*arm.evidence.layers_off, *subject.other.evidence.layers_off}),
-        fixes_shuffles=same_draws.shuffles(arm.evidence, subject.other.evidence),
+        fixes_shuffles=any(side.has_fixed_shuffles for side in sides),
         loaded_variables=loaded,
         changed_variables=changed,
         watches_optimizers=watches_optimizers,

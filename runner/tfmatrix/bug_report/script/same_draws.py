@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfmatrix import worker
 from tfmatrix.bug_report.script import filling, joining
-from tfmatrix.store.documents import Evidence
+from tfmatrix.bug_report.script.given_model import GivenModel
 
 FILE = "same_draws.py"
 
@@ -18,20 +18,12 @@ reproduce.py imports this. Nothing here is about the difference that it shows.
 """'''
 
 
-def draws_randomly(*arms: Evidence) -> bool:
-    return any(arm.draws or arm.layers_off for arm in arms)
-
-
-def shuffles(*arms: Evidence) -> bool:
-    return any(arm.has_fixed_shuffles for arm in arms)
-
-
-def beside_script(*arms: Evidence) -> dict[str, bytes]:
-    """Give the file by its name, if these arms need it."""
+def beside_script(model: GivenModel) -> dict[str, bytes]:
+    """Give the file by its name, if the script needs it."""
     wanted = []
-    if draws_randomly(*arms):
+    if model.fixes_draws:
         wanted += ["fix_draws", "starting_states"]
-    if shuffles(*arms):
+    if model.fixes_shuffles:
         wanted.append("fix_shuffles")
     if not wanted:
         return {}

@@ -36,7 +36,7 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
     values = given.work_out(results, subject, case, watches, data)
     text = joining.script_text(literals.docstring(about, _HOW_TO_RUN), values, case.source)
 
-    beside = case.beside | same_draws.beside_script(subject.arm.evidence, subject.other.evidence)
+    beside = case.beside | same_draws.beside_script(values.model)
     for_file = data.for_file()
     if for_file:
         beside[ARRAYS] = arrays.as_npz(for_file)
