@@ -159,7 +159,7 @@ def test_resnet50_has_a_small_blind_spot_also_between_versions(project):
     for row in project.run("--closer"):
         if row["against"] != "repeat":
             assert not row["weak"], row["detail"]
-            assert row["smallest_visible_fault"] <= SMALL_BLIND_SPOT
+            assert row["smallest_visible_fault_worst"] <= SMALL_BLIND_SPOT
 
 
 @pytest.mark.exhaustive

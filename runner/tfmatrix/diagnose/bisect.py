@@ -17,7 +17,7 @@ from tfmatrix.environments.locks import NoSuchTensorFlow
 from tfmatrix.errors import NotRun, Problem, Unsupported
 from tfmatrix.execution import freezing
 from tfmatrix.execution.executor import Executor
-from tfmatrix.judge.closer import is_weak, judge_closely
+from tfmatrix.judge.closer import judge_closely, needs_second_look
 from tfmatrix.judge.pairs import judge_pair
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import kinds
@@ -80,7 +80,7 @@ def with_second_looks(ends: Ends) -> Ends:
     pairs = [(ends.new.arms[mode], ends.old.arms[mode]) for mode in modes]
     for end in (ends.old, ends.new):
         pairs += [(end.arms[mode], end.arms[modes[0]]) for mode in modes[1:]]
-    if not any(is_weak(judge_pair(ours, theirs, context.case.limit)) for ours, theirs in pairs):
+    if not any(needs_second_look(judge_pair(ours, theirs, context.case.limit)) for ours, theirs in pairs):
         return ends
 
     deciding = context.decide(Setup(ends.old.cell, modes[0])).evidence
@@ -185,7 +185,7 @@ def no_change(ends: Ends, asked_mode: str | None) -> Bisection:
         summary = f"{case} ends normally in {versions}, but no value was compared, so a change would not show."
 
     if weak:
-        advice = f"a second look does not settle it: {weak[0].why_weak}" if weak[0].why_weak else "try `--closer`"
+        advice = f"a second look cannot settle it: {weak[0].why_weak}" if weak[0].why_weak else "try `--closer`"
         summary += f" But a change under {ratio(max(look.blind_spot for look in weak))} could hide; {advice}."
 
     findings: dict[str, Any] = dict.fromkeys(["last_old", "first_new", "followed", "mode", "responsible"])

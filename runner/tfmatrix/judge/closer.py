@@ -7,14 +7,13 @@ faults, or narrow the blind spot. docs/closer.md says what it may claim.
 import dataclasses
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 from tfmatrix.judge.pairs import Outcome, judge_pair, terms_of
+from tfmatrix.judge.tensors import FLOAT32_EPS
 from tfmatrix.judge.verdicts import AGREEING, WEAK_BLIND_SPOT, Finding, SecondLook, worst
 from tfmatrix.store.documents import PinnedSite, Pinning
 from tfmatrix.store.results import LoadedArm
-
-# A tensor whose noise is this share of its size may be nothing else, as is a gradient whose true value is zero.
-_ALL_NOISE = 0.5
 
 # Round-off flips about as many decisions as a nudge of a few units in the last place. A site may flip this many times
 # what the fixture's nudge does, but no more than a nudge of _MOST_UNITS would. A few more are put down to chance.
@@ -35,16 +34,38 @@ def is_weak(outcome: Outcome) -> bool:
     return _blind_spot(outcome) >= WEAK_BLIND_SPOT
 
 
+def needs_second_look(outcome: Outcome) -> bool:
+    """Say whether a comparison is weak through noise, which is all that pins can remove."""
+    return is_weak(outcome) and any(map(_is_noisy, _weak_findings(outcome)))
+
+
+def _measured_findings(outcome: Outcome) -> list[Finding]:
+    """List the tensors that pass. Those whose true value is zero count only if there are no others."""
+    measured = [finding for finding in outcome.findings if finding.scale]
+    more_than_noise = [finding for finding in measured if not finding.is_all_noise]
+    return [finding for finding in more_than_noise or measured if finding.verdict in AGREEING]
+
+
+def _weak_findings(outcome: Outcome) -> list[Finding]:
+    return [finding for finding in _measured_findings(outcome) if finding.visible >= WEAK_BLIND_SPOT]
+
+
 def _blind_spot(outcome: Outcome) -> float:
-    sizes = []
-    for finding in outcome.findings:
-        if finding.verdict in AGREEING and finding.scale and _is_more_than_noise(finding):
-            sizes.append(finding.visible)
-    return max(sizes, default=0.0)
+    return max((finding.visible for finding in _measured_findings(outcome)), default=0.0)
 
 
-def _is_more_than_noise(finding: Finding) -> bool:
-    return finding.visible < 1 or (finding.noise is not None and finding.noise < _ALL_NOISE)
+def _is_noisy(finding: Finding) -> bool:
+    return finding.noise is not None and finding.noise > FLOAT32_EPS
+
+
+def _why_pins_cannot_help(outcome: Outcome) -> str:
+    """Say where the blind spot of a weak comparison comes from, if not from decisions."""
+    weakest = max(_weak_findings(outcome), key=attrgetter("visible"))
+    if weakest.noise is None:
+        return f"no nudge can be used on {weakest.name}, so only the tolerance applies to it"
+    if weakest.share_of_update is not None and not _is_noisy(weakest):
+        return f"the update of {weakest.name} is so small that rounding the variable blurs it"
+    return f"the blind spot in {weakest.name} does not come from ReLU or max-pool decisions"
 
 
 def is_only_in_second_look(failing: Sequence[Finding]) -> bool:
@@ -57,6 +78,10 @@ def judge_closely(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Out
     first = judge_pair(a, b, limit)
     if not is_weak(first):
         return first
+
+    # Arms that took the look for the sake of another pair may still show a fault in it.
+    if not needs_second_look(first) and why_no_second_look(a, b):
+        return _not_helped(first, _why_pins_cannot_help(first))
     if a.look is None and b.look is None:
         return _not_helped(first, why="")
     return with_second_look(first, a, b)
@@ -75,7 +100,8 @@ def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:
     if why_not:
         return _not_helped(first, why_not)
 
-    pinned = {finding.name: finding for finding in judge_pinned(a, b).findings}
+    pinned = judge_pinned(a, b)
+    seconds = {finding.name: finding for finding in pinned.findings}
     many_flips = too_many_flips(a) or too_many_flips(b)
     our_moves = _moves_in_control(a)
     their_moves = _moves_in_control(b)
@@ -83,7 +109,7 @@ def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:
     findings = []
     is_disturbed = False
     for finding in first.findings:
-        second = pinned.get(finding.name)
+        second = seconds.get(finding.name)
         if second is None or finding.verdict not in AGREEING:
             findings.append(finding)
         elif second.verdict == "diverges":
@@ -93,9 +119,8 @@ def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:
         else:
             # A fault that the mere presence of the pins ended is at most as large as what that presence changed.
             moved = our_moves.get(finding.name, math.inf) + their_moves.get(finding.name, math.inf)
-            visible = second.visible + moved / second.scale
-            is_disturbed = is_disturbed or second.visible < WEAK_BLIND_SPOT <= visible
-            findings.append(dataclasses.replace(finding, visible=min(visible, finding.visible)))
+            is_disturbed = is_disturbed or second.visible < WEAK_BLIND_SPOT <= second.visible + moved
+            findings.append(_narrowed(finding, second, moved))
 
     outcome = dataclasses.replace(first, verdict=worst(finding.verdict for finding in findings), findings=findings)
     if not is_weak(outcome):
@@ -104,10 +129,20 @@ def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:
         why_weak = many_flips
     elif is_disturbed:
         why_weak = "the mere presence of its pins changes what the step computes, as when they stop a fusion"
+    elif is_weak(pinned):
+        why_weak = _why_pins_cannot_help(pinned)
     else:
-        why_weak = "the noise that is left does not come from the decisions that it can pin"
+        why_weak = _why_pins_cannot_help(outcome)
     second_look = SecondLook(_blind_spot(outcome), was_taken=True, why_weak=why_weak)
     return dataclasses.replace(outcome, second_look=second_look)
+
+
+def _narrowed(first: Finding, second: Finding, moved: float) -> Finding:
+    """Give a tensor the blind spot of its second look, if that is the smaller."""
+    visible = second.visible + moved
+    if visible >= first.visible:
+        return first
+    return dataclasses.replace(first, visible=visible, is_all_noise=second.is_all_noise)
 
 
 def _not_helped(outcome: Outcome, why: str) -> Outcome:
@@ -196,16 +231,16 @@ def judge_controls(a: LoadedArm, b: LoadedArm) -> Outcome:
 
 
 def _moves_in_control(arm: LoadedArm) -> dict[str, float]:
-    """Measure how far each tensor is from its first look when the pins hold nothing. That is usually not at all."""
-    return {finding.name: _distance(finding) for finding in judge_pair(_control_run(arm), arm).findings}
+    """Measure by what share each tensor is off its first look when the pins hold nothing. That is usually none."""
+    return {finding.name: _share_moved(finding) for finding in judge_pair(_control_run(arm), arm).findings}
 
 
-def _distance(finding: Finding) -> float:
+def _share_moved(finding: Finding) -> float:
     if finding.verdict == "identical":
         return 0.0
     if finding.difference is None:  # the two differ in kind
         return math.inf
-    return finding.distance
+    return max(finding.difference, finding.share_of_update or 0.0)
 
 
 def _pinned_runs(arm: LoadedArm) -> LoadedArm:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Hashable
 
 from tfmatrix.judge import accepting
-from tfmatrix.judge.closer import is_weak
+from tfmatrix.judge.closer import is_weak, needs_second_look
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan.modes import MODES
@@ -75,10 +75,9 @@ class _Pairs:
         kinds = frozenset((self._kinds[arm], self._kinds[other]))
         if kinds not in self._is_sound:
             outcome = judge_pair(self._results.load(arm), self._results.load(other), self._case.limit)
-            has_blind_spot = is_weak(outcome)
-            if has_blind_spot and self._may_pass(outcome):
+            if needs_second_look(outcome) and self._may_pass(outcome):
                 self._weak_kinds |= kinds
-            self._is_sound[kinds] = outcome.verdict in AGREEING and not has_blind_spot
+            self._is_sound[kinds] = outcome.verdict in AGREEING and not is_weak(outcome)
         return self._is_sound[kinds]
 
     def _may_pass(self, outcome: Outcome) -> bool:

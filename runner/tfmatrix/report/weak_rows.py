@@ -38,12 +38,12 @@ def is_weak(comparison: Comparison) -> bool:
 
 
 def about_second_look(comparison: Comparison) -> str:
-    """Says what a second look did for one passing comparison. It is empty if none was asked for."""
+    """Says what a second look did for a passing comparison. It is empty if none was asked for, though it may help."""
     look = comparison.second_look
     if look is None or not (look.was_taken or look.why_weak):
         return ""
     if look.is_weak:
-        return sentence(f"A second look does not settle it: {look.why_weak}")
+        return sentence(f"It is weak, and a second look cannot settle it: {look.why_weak}")
     return f"A second look, {PINNED}, saw no fault; one under {ratio(look.blind_spot)} could still hide."
 
 
@@ -72,7 +72,7 @@ def _summary(weak: Sequence[_WeakRow]) -> str:
 
     for reason, cases in list(cases_by_reason.items())[:_MOST_CASES_LISTED]:
         names = listed(distinct(cases), most=_MOST_CASES_LISTED)
-        parts.append(sentence(f"A second look does not settle {names}: {reason}"))
+        parts.append(sentence(f"A second look cannot settle {names}: {reason}"))
     return " ".join(distinct(parts))
 
 
