@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from types import FrameType
 from typing import Any, Callable, TypeVar
@@ -42,3 +43,9 @@ def all_frames() -> list[FrameType]:
 def own_frames() -> list[FrameType]:
     """List the frames of the user's own code that are running, the outermost first."""
     return [frame for frame in all_frames() if is_own_file(frame.f_code.co_filename)]
+
+
+def site_of(frames: list[FrameType], folder: str) -> str:
+    """Write where frames stand, as in "train.py:40 > model.py:12". The text is equal in every process."""
+    places = [f"{os.path.relpath(frame.f_code.co_filename, folder)}:{frame.f_lineno}" for frame in frames]
+    return " > ".join(places)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from typing import Any, Callable
 
@@ -22,6 +21,7 @@ class LoopBudget:
     def __init__(self, work_folder: str) -> None:
         self.steps = 0
         self.stopped_at = ""  # as FILE:LINE
+        self.sites: dict[str, None] = {}  # where it trained, in order
 
         self._work_folder = work_folder
         self._deadline: float | None = None
@@ -40,12 +40,12 @@ class LoopBudget:
             return
         frames = hooks.own_frames()
         if frames:
-            file = os.path.relpath(frames[-1].f_code.co_filename, self._work_folder)
-            self.stopped_at = f"{file}:{frames[-1].f_lineno}"
+            self.stopped_at = hooks.site_of(frames[-1:], self._work_folder)
             script.stop()
 
     def _count_step(self) -> None:
         self.steps += 1
+        self.sites[hooks.site_of(hooks.own_frames(), self._work_folder)] = None
         if self._deadline is None:
             self._deadline = time.monotonic() + SECONDS
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 
 from ..capture import loop_budget, script, short_fits
+from ..capture.training import later_steps
 from ..loaders.case import say_notes
 from ..recording.recorder import Recorder
 from ..server.job import Job
@@ -12,6 +14,16 @@ from ..shared.messages import Recording, RunToTheEnd
 from ..tf import settings
 
 _FITS_WERE_CUT = f"in the run to the script's end, each fit() was cut to {short_fits.BATCHES} batches"
+
+
+def _note_later_steps(job: Job, sites: Iterable[str]) -> None:
+    place = job.case.facts and job.case.facts.first_step
+    if not place:
+        return
+
+    later = [site for site in sites if not later_steps.is_captured(site, place, str(job.folders.work))]
+    if later:
+        job.note(f"only the step at {place.site} is compared, but the script also trains at {', '.join(later[:3])}")
 
 
 def run(job: Job, task: RunToTheEnd) -> Recording:
@@ -22,6 +34,7 @@ def run(job: Job, task: RunToTheEnd) -> Recording:
     short_fits.cut_fits(on_cut=functools.partial(job.note, _FITS_WERE_CUT))
     budget = loop_budget.LoopBudget(str(job.folders.work))
     script.run(job)
+    _note_later_steps(job, budget.sites)
     if budget.stopped_at:
         job.note(
             f"the script did not get to its end: after {loop_budget.SECONDS:g} s of training, it was stopped at "

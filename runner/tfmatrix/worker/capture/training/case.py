@@ -16,8 +16,10 @@ from .. import hooks, script
 from . import function_step, keras_step, lifted_step, scopes, strategies
 from .data import FrozenData
 from .inlining import Inliner
+from .loss_scales import LossScales
 from .openings import Opening, Openings
 from .preprocessing import Preprocessing
+from .python_state import PythonState
 from .reach import Reach
 from .refusal import CannotCapture
 from .step import Step
@@ -70,6 +72,8 @@ def load(job: Job, place: StepPlace) -> Case:
     roots = scopes.roots(step.model, arrival.names, reach.objects)
     data = FrozenData(job, step.given, reach.places)
     preprocessing = Preprocessing(job, roots)
+    python_state = PythonState([*step.given.values(), *reach.values])
+    roots.setdefault("loss_scale", LossScales(roots))
     inliner = Inliner(job)
     supervisor = StepSupervisor(job, step, inliner, _metrics_outside_keras(step, reach))
 
@@ -81,6 +85,7 @@ def load(job: Job, place: StepPlace) -> Case:
 
         supervisor.notice_mode()
         preprocessing.follow_variables()
+        python_state.restore()
         data.restore_places()
         with inliner.inlining():
             return step.run(data.given_from(tensors), inliner)

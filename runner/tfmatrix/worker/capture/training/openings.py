@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import inspect
-import os
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Callable
@@ -67,8 +66,7 @@ class Openings:
 
     def _open(self, **what: Any) -> Opening:
         frames = hooks.own_frames()
-        places = [f"{os.path.relpath(frame.f_code.co_filename, self._folder)}:{frame.f_lineno}" for frame in frames]
-        site = " > ".join(places)
+        site = hooks.site_of(frames, self._folder)
         self._counts[site] += 1
         self._total += 1
 

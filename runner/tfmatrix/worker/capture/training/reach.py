@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, Callable
 
+import numpy as np
 import tensorflow as tf
 
 from ...tf.own_code import has_own_class, is_own_file
@@ -54,11 +55,16 @@ class Reach:
         self._follow_attributes()
 
     @property
+    def values(self) -> list[Any]:
+        return [place.value for place in self._found.values()]
+
+    @property
     def places(self) -> list[Place]:
         """Those that hold data, and the counters and sums that the step's code assigns to."""
         places = {}
         for place in self._found.values():
-            is_counter = type(place.value) in (int, float) and place.name in self._assigned
+            is_number = type(place.value) in (int, float) or isinstance(place.value, np.number)
+            is_counter = is_number and place.name in self._assigned
             if is_counter or data.holds_data(place.value):
                 name = place.name
                 while name in places:
