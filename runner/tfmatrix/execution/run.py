@@ -140,7 +140,7 @@ class Run:
 
     def _needs_reference_rows(self, case: CaseRecord) -> bool:
         """Whether the case has a reference in some cell, or may have one that an arm would pass without."""
-        if not _is_imported(case):
+        if not _is_imported(case) or kinds.KINDS[case.kind].is_captured:
             return False
         for cell in self.cells:
             description = self.executor.known_description(cell, case)

@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
+from ..tf.wrappers import is_variable
 from . import hooks, script
 
 # The clock starts when the first step has ended, so that loading and tracing do not count.
@@ -68,9 +69,11 @@ class LoopBudget:
         self._count_step()
         return returned
 
-    def _gradient(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+    def _gradient(self, original: Any, tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+        if not any(map(is_variable, tf.nest.flatten(sources))):  # one by an input, as for a saliency map
+            return original(tape, target, sources, *args, **kwargs)
         self._gradients += 1
-        return self._step(original, *args, **kwargs)
+        return self._step(original, tape, target, sources, *args, **kwargs)
 
     def _call_function(self, original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._is_outermost():

@@ -18,7 +18,7 @@ from ..server import exits
 from ..server.job import Job
 from ..tf import randomness
 from ..tf.own_code import is_own_file
-from . import hooks
+from . import hooks, late_settings
 
 _STOP = "_tfmatrix_stop"  # the name under which the script's guarded `try` statements find `Stop`
 
@@ -103,6 +103,7 @@ def run(job: Job, rewrite: Callable[[ast.Module], ast.Module] | None = None) -> 
     if not hasattr(builtins, _STOP):
         setattr(builtins, _STOP, Stop)
         hooks.replace(importlib.machinery.SourceFileLoader, "source_to_code", _compile_module)
+        late_settings.watch(job)
 
     code = _compile(path, rewrite)
     seed()

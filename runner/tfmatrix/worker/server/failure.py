@@ -25,6 +25,8 @@ _CASE_ERROR = "CaseError"
 _OP = re.compile(r"\[Op:(?!__)(\w+)\]|\{\{function_node __wrapped__(\w+?)_(?:device|[A-Z]\w*?_)|\{\{node ([^}]+)\}\}")
 _NOISE = re.compile(r"\{\{function_node [^}]*\}\}|\[\[.*?\]\]|\[Op:\w+\]( name: ?\S*)?|\x1b\[\d*m")
 _FRAME = re.compile(r'File "|\S+\.py:\d+ ')
+# A part that a package has lost, which no further package would bring back.
+_LOST_PART = re.compile(r"No module named '\w+\.")
 _HEADINGS = (
     "in user code",
     "Graph execution error",
@@ -124,18 +126,32 @@ def _place(error: BaseException, folders: JobFolders) -> _Place:
     return _Place(f"{file}:{line}")
 
 
-def _advice(error: BaseException) -> str:
+def _advice(error: BaseException, is_captured: bool) -> str:
     """Python's own words are searched too, since Keras and AutoGraph quote an error inside one of another class."""
-    if isinstance(error, ModuleNotFoundError) or "No module named" in str(error):
+    lacks_module = isinstance(error, ModuleNotFoundError) or "No module named" in str(error)
+    lacks_file = isinstance(error, FileNotFoundError) or "No such file or directory" in str(error)
+    if is_captured:
+        return _advice_for_script(error, lacks_module, lacks_file)
+
+    if lacks_module:
         return "add its package to `packages`, or your own code to `files`, in matrix.toml"
-    if isinstance(error, FileNotFoundError) or "No such file or directory" in str(error):
+    if lacks_file:
         return "a cell sees only what `files` in matrix.toml lists"
     if "has no attribute 'numpy'" in str(error):
         return "a step that is not traceable needs `WRAP = False`"
     return ""
 
 
-def _detail(error: BaseException, headline: str, place: _Place, folders: JobFolders) -> str:
+def _advice_for_script(error: BaseException, lacks_module: bool, lacks_file: bool) -> str:
+    """A script may have been given to `check`, with no matrix file."""
+    if lacks_module and not _LOST_PART.search(str(error)):
+        return "add its package with `check --with`, or to `packages` in matrix.toml"
+    if lacks_file:
+        return "a cell sees the script's folder without its hidden files, and what `files` in matrix.toml adds"
+    return ""
+
+
+def _detail(error: BaseException, headline: str, place: _Place, folders: JobFolders, is_captured: bool) -> str:
     parts = [scrub(headline, folders)[:_LONGEST_HEADLINE].rstrip(". ")]
     op = _op(error)
     if op:
@@ -146,7 +162,7 @@ def _detail(error: BaseException, headline: str, place: _Place, folders: JobFold
         parts.append(f"at {place.where}: {place.source_line}")
     elif place.where:
         parts.append(f"at {place.where}")
-    parts.append(_advice(error))
+    parts.append(_advice(error, is_captured))
     return scrub("; ".join(filter(None, parts)), folders)
 
 
@@ -157,7 +173,7 @@ def _exit_status(error: BaseException) -> str:
     return ""
 
 
-def describe(error: BaseException, folders: JobFolders) -> Failure:
+def describe(error: BaseException, folders: JobFolders, is_captured: bool = False) -> Failure:
     """Turn whatever a task raised into its result."""
     if isinstance(error, Unsupported):
         return Failure(Cause.UNSUPPORTED, str(error))
@@ -181,7 +197,7 @@ def describe(error: BaseException, folders: JobFolders) -> Failure:
     place = _place(error, folders)
     return Failure(
         cause=cause,
-        detail=_detail(error, headline, place, folders),
+        detail=_detail(error, headline, place, folders, is_captured),
         exception=exception,
         message=scrub(message, folders)[:_LONGEST_MESSAGE],
         ending=_exit_status(error),

@@ -107,7 +107,8 @@ def _do_task(job: Job) -> Result | RunAgain:
     except Restart as restart:
         return RunAgain(restart.request)
     except BaseException as error:
-        return failure.describe(error, job.folders)
+        is_captured = job.request.case is not None and job.case.is_captured
+        return failure.describe(error, job.folders, is_captured)
 
 
 def perform(folders: JobFolders) -> NoReturn:

@@ -54,6 +54,10 @@ class CaseSpec:
     options: Json  # the keys of its entry in the matrix file that its loader reads
     facts: CaseFacts | None = None  # None until `Describe` has succeeded
 
+    @property
+    def is_captured(self) -> bool:
+        return self.loader == "capture"
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -95,6 +95,9 @@ def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False, ske
         recorder.tensors[names.of_loaded(variable)] = {"runs": [summary, summary]}
 
     unmatched = trial.state.unmatched()
+    # A script has all sorts of variables in reach. If one that a version lacks matters, the outputs show it.
+    if trial.case.first_step and trial.state.differs_only_by_extras():
+        unmatched = {}
     followed = None
     if trial.case.steps > 1:
         followed = drift.follow(trial, recorder, has_traced_mode)

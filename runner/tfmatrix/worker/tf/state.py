@@ -83,6 +83,13 @@ class State:
                 unmatched[name] = hashlib.sha256(arrays.raw(value)).hexdigest()
         return unmatched
 
+    def differs_only_by_extras(self) -> bool:
+        """Say whether one of this side and the fixture has all the variables of the other, in the same shapes."""
+        frozen = (self.frozen or {}).keys()
+        shared = frozen & self.named.keys()
+        all_fit = all(self._frozen_value(name) is not None for name in shared)
+        return all_fit and shared in (frozen, self.named.keys())
+
     def assignments(self, values: dict[str, Array]) -> Iterator[tuple[Any, Array]]:
         """Reset the optimizers' counters, then yield each variable with the value that it needs for a new run."""
         for counters in self._counters:

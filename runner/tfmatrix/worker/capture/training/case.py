@@ -12,6 +12,7 @@ from ...loaders.case import Case
 from ...server.job import Job
 from ...shared.messages import StepPlace
 from ...tf import randomness
+from ...tf.draws import streams
 from .. import hooks, script
 from . import function_step, keras_step, lifted_step, scopes, strategies
 from .data import FrozenData
@@ -48,7 +49,7 @@ class _Arrival:
         if self._place.last_line is not None:
             return lifted_step.take(opening, self._place, self._job.folders.tmp)
         if opening.model is not None:
-            return keras_step.take(opening)
+            return keras_step.take(self._job, opening)
         return function_step.take(opening)
 
 
@@ -60,6 +61,7 @@ def _metrics_outside_keras(step: Step, reach: Reach) -> dict[str, Any]:
 
 
 def load(job: Job, place: StepPlace) -> Case:
+    streams.fix_draws(all_ops=True)
     strategies.use_one_device(job)
     arrival = _Arrival(job, place)
     script.run(job)

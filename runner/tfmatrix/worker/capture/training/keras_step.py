@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ...server.job import Job
 from . import data
 from .inlining import Inliner
 from .openings import Opening
@@ -14,6 +15,10 @@ from .refusal import CannotCapture
 from .step import Step
 
 _PARTS = ("x", "y", "sample_weight")
+_ALL_FROZEN = (
+    "the model that is to be trained has no trainable weight; "
+    "unlike Keras 2, Keras 3 heeds a `trainable = False` that comes after compile()"
+)
 
 
 def _next_batch(batches: Any) -> Any:
@@ -48,8 +53,11 @@ def _plain_train_function(model: Any) -> Any:
     return model.train_function
 
 
-def take(opening: Opening) -> Step:
+def take(job: Job, opening: Opening) -> Step:
     model = opening.model
+    if model.weights and not model.trainable_weights:
+        job.note(_ALL_FROZEN)
+
     batch = _next_batch(opening.batches)
     has_parts = type(batch) is tuple and len(batch) <= len(_PARTS)
     given = dict(zip(_PARTS, batch)) if has_parts else {"x": batch}

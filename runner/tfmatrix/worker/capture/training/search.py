@@ -11,10 +11,12 @@ import sys
 from typing import Any, NoReturn
 
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable, ResourceVariable
 
 from ...server.job import Job
 from ...shared.messages import StepPlace
+from ...tf import shuffles
+from ...tf.draws import streams
 from .. import hooks, script
 from . import blocks, descent, strategies
 from .extent import Extent
@@ -64,8 +66,9 @@ class _Search:
         hooks.replace(Function, "__call__", self._call_function)
         self._openings = Openings(str(job.folders.work), self._opened)
         GradientListener(self._taken, self._applied)
-        for name in _ASSIGNMENTS:
-            hooks.replace(BaseResourceVariable, name, functools.partial(self._assign, name in _SUBTRACTIONS))
+        for variable_class in (BaseResourceVariable, ResourceVariable):  # from 2.14, the second has copies of some
+            for name in vars(variable_class).keys() & _ASSIGNMENTS:
+                hooks.replace(variable_class, name, functools.partial(self._assign, name in _SUBTRACTIONS))
         hooks.replace(tf.compat.v1.train.Optimizer, "compute_gradients", self._refuse_without_eager)
         hooks.replace(tf.keras.Model, "compile", self._refuse_without_eager)
 
@@ -182,6 +185,9 @@ class _Search:
 
 def find_first_step(job: Job) -> StepPlace | None:
     """Returns None for a script that ends without having trained."""
+    # The script has to take the same way here as in a trial, which fixes these too.
+    streams.fix_draws(all_ops=True)
+    shuffles.fix_shuffles()
     strategies.use_one_device(job)
     search = _Search(job)
     try:
