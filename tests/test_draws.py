@@ -151,3 +151,10 @@ def test_a_bug_reports_script_has_the_same_draws(rows, shared_project, case):
     reproduce(shared_project, script, "2.21.0", status=0)
     if case != "real_dropout_rate":
         reproduce(shared_project, script, "2.15.1", status=1)
+
+
+def test_explain_puts_a_difference_down_to_the_draws(rows, shared_project):
+    shared_project.matrix(f"[{BASELINE}, {OLD}]", '["cases/lstm.py"]', top='modes = ["eager", "graph"]')
+    assert "Those draws are the whole cause" in " ".join(
+        shared_project.tfmatrix("explain", "--case", "lstm").stdout.split()
+    )

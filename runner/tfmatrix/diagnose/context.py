@@ -121,7 +121,7 @@ class ExperimentContext:
             return pairs.judge_reference(ours, theirs, self.case.limit)
 
         first = pairs.judge_pair(ours, theirs, self.case.limit)
-        if not self.looks_closer or not closer.is_weak(first):
+        if not self.looks_closer or not closer.is_weak(first) or first.unlike_draws:
             return first
 
         ours, theirs = self.with_looks(sides, ours, theirs)

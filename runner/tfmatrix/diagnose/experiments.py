@@ -54,6 +54,8 @@ class Question:
         """Whether both sides run the step from a fixture, to its end, and the same way each time."""
         if not self.context.fixture or self.sides.against not in ("mode", "baseline"):
             return False
+        if self.symptom.outcome.unlike_draws:  # all that follows such a layer differs, whatever else is wrong
+            return False
         return not self.symptom.has_stopped and self.symptom.verdict != "unstable"
 
 

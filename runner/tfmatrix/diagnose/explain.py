@@ -108,6 +108,10 @@ def _cause(question: Question) -> Answer:
     if symptom.verdict == "identical":
         return Answer("There is no difference to explain.")
 
+    about_draws = {layer.name for layer in symptom.outcome.unlike_draws}
+    if about_draws and symptom.names <= about_draws:
+        return Answer("Those draws are the whole cause, since nothing else differs without them.", explains=True)
+
     found = combined(in_parallel(functools.partial(run_series, question), EXPERIMENTS, len(EXPERIMENTS)))
     if found.explains:
         return found

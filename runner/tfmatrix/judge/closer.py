@@ -24,6 +24,7 @@ _FLIPS_BY_CHANCE = 10
 _MISPLACED_SHARE = 0.05
 
 _VERDICTS_OF_DIFFERENCES = ("round-off", "amplified", "diverges")
+_UNLIKE_DRAWS = "a layer draws differently on the two sides, so they take other decisions"
 _CONTROL = 0  # the run of a second look in which the pins hold nothing
 
 
@@ -36,6 +37,8 @@ def is_weak(outcome: Outcome) -> bool:
 
 def needs_second_look(outcome: Outcome) -> bool:
     """Say whether a comparison is weak through noise, which is all that pins can remove."""
+    if outcome.unlike_draws:
+        return False
     return is_weak(outcome) and any(map(_is_noisy, _weak_findings(outcome)))
 
 
@@ -78,6 +81,9 @@ def judge_closely(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Out
     first = judge_pair(a, b, limit)
     if not is_weak(first):
         return first
+
+    if first.unlike_draws:
+        return _not_helped(first, _UNLIKE_DRAWS)
 
     # Arms that took the look for the sake of another pair may still show a fault in it.
     if not needs_second_look(first) and why_no_second_look(a, b):
