@@ -63,6 +63,9 @@ FIXTURE = records(
     still=some(TEXT),
     pushed=some(TEXT),
     traits=some(TEXT),
+    longest_sum=COUNT,
+    bfloat16_products=COUNT,
+    cross_entropy=st.none() | st.floats(0, 100),
     peak=COUNT,
 )
 
@@ -82,6 +85,7 @@ DRIFT_POINT = records(documents.DriftPoint, sketch=SPAN, scalars=by_name(st.none
 PINNED_SITE = records(
     documents.PinnedSite, **texts("kind", "layer"), decisions=COUNT, flipped=COUNT, flipped_by_nudge=COUNT
 )
+TALLY = records(documents.Tally, draws=COUNT, values=COUNT, layer_class=TEXT, **flags("can_be_off", "is_recurrent"))
 NESTED_EVIDENCE = st.builds(documents.Evidence, status=st.just("ok"), values=DIGEST)
 EVIDENCE = records(
     documents.Evidence,
@@ -93,6 +97,10 @@ EVIDENCE = records(
     random_layers=some(TEXT),
     unmatched=by_name(TEXT),
     same=some(st.tuples(TEXT, TEXT)),
+    **flags("has_fixed_shuffles", "sketches_only", "truncates_products"),
+    draws=by_name(TALLY),
+    further=some(NESTED_EVIDENCE),
+    layers_off=some(TEXT),
     tensors=by_name(records(documents.Tensor, runs=some(SUMMARY, least=2), start=some(SUMMARY))),
     values=DIGEST,
     drift=records(documents.Drift, steps=some(COUNT), plain=some(DRIFT_POINT), nudged=some(DRIFT_POINT)),

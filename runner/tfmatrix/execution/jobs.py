@@ -53,6 +53,9 @@ def _fixture_spec(fixture: Fixture) -> FixtureSpec:
         sixteen_bit=fixture.sixteen_bit,
         pushed=fixture.pushed,
         traits=fixture.traits,
+        longest_sum=fixture.longest_sum,
+        cross_entropy=fixture.cross_entropy,
+        bfloat16_products=fixture.bfloat16_products,
     )
 
 

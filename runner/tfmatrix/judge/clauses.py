@@ -18,6 +18,7 @@ FLOOR_64_BIT = 1e-13
 FLOOR_TIMES_EPS = 8
 
 TOO_LARGE_TIMES_RESPONSE = 4
+TOO_LARGE_TIMES_16_BIT_EPS = 8
 
 BOUNDARY_SHARE_OF_SCALE = 0.02
 # Adam follows only the sign of a gradient at first, so one lucky ReLU flip can change its update by a tenth.
@@ -31,6 +32,7 @@ LEAST_STRETCH = 2.0**-8
 FACTOR_TIMES_EPS = 4
 FACTOR_TIMES_REST = 4
 
+AT_EXACT_INPUTS = "only at these exact inputs, as at a boundary"
 UNEQUAL_INTEGERS = "integers must be equal"
 
 
@@ -42,7 +44,7 @@ def stays(view: NudgedView) -> str | None:
 
 
 def gap_that_stays(view: NudgedView) -> float:
-    return max(STAYS_TIMES_NOISE * view.noise, _floor(view) * view.scale, view.part.rounding)
+    return max(STAYS_TIMES_NOISE * view.noise, _floor(view) * view.scale, view.allowance)
 
 
 def _floor(view: View) -> float:
@@ -69,7 +71,11 @@ def too_large_for_round_off(view: NudgedView) -> str | None:
 def gap_that_is_too_large(view: NudgedView) -> float:
     if view.terms.nudge < FULL_NUDGE:
         return math.inf
-    return max(view.tolerance, TOO_LARGE_TIMES_RESPONSE * view.response)
+
+    least = view.tolerance
+    if view.terms.sixteen_bit and view.is_float:  # its float32 tensors are no more precise than the others
+        least += TOO_LARGE_TIMES_16_BIT_EPS * view.terms.sixteen_bit_eps * view.scale
+    return max(least, TOO_LARGE_TIMES_RESPONSE * view.response)
 
 
 def only_at_exact_inputs(view: NudgedView) -> str | None:
@@ -78,7 +84,9 @@ def only_at_exact_inputs(view: NudgedView) -> str | None:
         return None
 
     if view.part.kind is PartKind.UPDATE:
-        least = max(view.part.rounding, BOUNDARY_SHARE_OF_UPDATE * view.scale)
+        # A whole update may be within the tolerance. But a few values that are all noise may agree by luck.
+        least = view.allowance if view.size >= FEW_VALUES else view.tolerance
+        least = max(least, BOUNDARY_SHARE_OF_UPDATE * view.scale)
     else:
         least = max(view.tolerance, BOUNDARY_SHARE_OF_SCALE * view.scale)
     if view.distance <= least:
@@ -86,7 +94,7 @@ def only_at_exact_inputs(view: NudgedView) -> str | None:
 
     largest_nudged = float(view.distances[1:].max())
     if view.distance > BOUNDARY_TIMES_NUDGED * largest_nudged:
-        return "only at these exact inputs, as at a boundary"
+        return AT_EXACT_INPUTS
     return None
 
 
@@ -131,7 +139,7 @@ def constant_factor(view: View) -> str | None:
     """
     if not view.is_float or view.size < FEW_VALUES:
         return None
-    if view.distances.min() <= view.part.rounding:
+    if view.distances.min() <= view.allowance:
         return None
 
     stretches = []

@@ -7,6 +7,7 @@ from tfmatrix.judge import accepting, drift, elementwise
 from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.measures import Measures, measure
 from tfmatrix.judge.pairs import Outcome
+from tfmatrix.judge.step_facts import StepFacts, step_facts
 from tfmatrix.judge.verdicts import FAILING, Finding, SecondLook
 from tfmatrix.store.documents import Accept, Elementwise, Figures
 from tfmatrix.store.results import LoadedArm
@@ -24,7 +25,7 @@ class Comparison:
     drift: drift.Curves | None
     accepted_by: list[Accept]  # the entries that cover some or all of it
     fails: bool
-    still_inputs: list[str]
+    step: StepFacts
     figures_key: str
     second_look: SecondLook | None = None
     unlike_draws: tuple[UnlikeDraws, ...] = ()
@@ -62,7 +63,7 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         drift=curves,
         accepted_by=coverage.entries,
         fails=coverage.fails,
-        still_inputs=a.fixture.still if a.fixture else [],
+        step=step_facts(a.fixture),
         figures_key=key,
         second_look=outcome.second_look,
         unlike_draws=outcome.unlike_draws,

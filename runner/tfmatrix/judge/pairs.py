@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from tfmatrix.judge import draws, spellings, starts
+from tfmatrix.judge import allowances, draws, spellings, starts
 from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT16_EPS, TensorRuns
@@ -168,6 +168,8 @@ def terms_of(arm: LoadedArm, limit: float | None = None, any_dtype: bool = False
         nudge=fixture.nudge,
         sixteen_bit=fixture.sixteen_bit,
         sixteen_bit_eps=FLOAT16_EPS if Trait.FLOAT16.value in fixture.traits else BFLOAT16_EPS,
+        longest_sum=fixture.longest_sum,
+        cross_entropy=fixture.cross_entropy,
         limit=limit,
         any_dtype=any_dtype,
     )
@@ -190,6 +192,11 @@ def repeats(arm: LoadedArm) -> list[Finding]:
 
 def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
     """Judge each pair of tensors. A tensor that is unstable in one of the arms gets that verdict instead."""
+    notes = []
+    if arms[0].evidence.truncates_products != arms[-1].evidence.truncates_products and arms[0].fixture:
+        terms = dataclasses.replace(terms, truncated_products=arms[0].fixture.bfloat16_products)
+        notes.append(_note_on_truncation(terms.truncated_products))
+
     findings = {}
     firsts = {}
     for name, (ours, theirs) in pairs.items():
@@ -197,7 +204,7 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
         firsts[name] = (ours.runs[0], theirs.runs[0])
 
     culprits = []
-    notes = []
+    changed_in_repeat = {}
     for side, arm in enumerate(arms):
         changed = {finding.name: finding for finding in repeats(arm)}
         unstable = {name: finding for name, finding in changed.items() if finding.verdict == "unstable"}
@@ -205,8 +212,10 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
             culprits.append(side)
             findings.update(unstable)
         elif changed:
-            notes = [f"two runs of one arm differ within the tolerance, in {_listed(changed)}"]
+            changed_in_repeat = changed
 
+    if changed_in_repeat:
+        notes.append(f"two runs of one arm differ within the tolerance, in {_listed(changed_in_repeat)}")
     if arms[0].evidence.code != arms[-1].evidence.code:
         notes.append("the two sides ran different code for this case")
 
@@ -221,6 +230,13 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
         findings=list(findings.values()),
         firsts=firsts,
         notes=tuple(notes),
+    )
+
+
+def _note_on_truncation(products: int) -> str:
+    return (
+        "without oneDNN, TensorFlow cuts bfloat16 matrix products short where others round them; between the two, "
+        f"a difference under {allowances.for_truncation(products, scale=1):.1%} does not count"
     )
 
 

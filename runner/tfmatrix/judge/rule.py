@@ -112,8 +112,8 @@ def mismatch(a: Summary, b: Summary, any_dtype: bool = False) -> str:
 
 def _judge_whole(name: str, views: _Views) -> Finding:
     has_mask_past_measuring = not _is_measurable(views.whole) and views.have_one_peak
-    if has_mask_past_measuring and views.beside_mask and views.second:  # as float64's minimum is
-        return _judge_view(name, views.second)
+    if has_mask_past_measuring and views.beside_mask:  # as float64's minimum is
+        return _judge_view(name, views.beside_mask)
     return _judge_view(name, views.whole)
 
 
@@ -178,15 +178,18 @@ def _finding(name: str, view: View, verdict: str, why: str = "") -> Finding:
 def _with_blind_spot(finding: Finding, views: _Views) -> Finding:
     """Make the blind spot true of the parts that a reader cares about, and not only of the whole."""
     visible = finding.visible
+    weakest_part = finding.part
     for view in (views.update, views.beside_mask):
         if view and view.scale and _is_measurable(view) and not blind_spots.is_all_noise(view):
-            in_part = blind_spots.smallest_visible_fault(view)
-            visible = max(visible, min(in_part, _HUGE_FAULT))
+            in_part = min(blind_spots.smallest_visible_fault(view), _HUGE_FAULT)
+            if in_part > visible:
+                visible = in_part
+                weakest_part = view.part.kind
 
     share_of_update = None
     if views.update and views.update.scale and _is_measurable(views.update):
         share_of_update = views.update.relative(views.update.distance)
-    return dataclasses.replace(finding, visible=visible, share_of_update=share_of_update)
+    return dataclasses.replace(finding, visible=visible, weakest_part=weakest_part, share_of_update=share_of_update)
 
 
 def _forgive_off_by_one(finding: Finding, a: TensorRuns, b: TensorRuns, terms: Terms) -> Finding:

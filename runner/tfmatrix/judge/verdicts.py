@@ -57,12 +57,12 @@ class Finding:
     response: float | None = None
     is_pinned: bool = False  # whether the verdict and the figures are those of a second look
     visible: float = 0.0  # the smallest relative fault that would have shown, in the part where that is largest
+    weakest_part: PartKind = PartKind.WHOLE  # that part
     visible_distance: float = 0.0  # the smallest distance that would have shown in `part`
     is_all_noise: bool = False  # whether its true value is zero
     part: PartKind = PartKind.WHOLE  # what `scale`, `distance` and the figures between them are of
     clip: float | None = None  # the size to which the values were clipped for that
     share_of_update: float | None = None  # for a variable: the distance, relative to what the step changed
-    hint: str = ""
     known: str = ""  # the name of the known difference that accounts for its failure
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfmatrix.judge import allowances
 from tfmatrix.judge.parts import Part
 from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT32_EPS, Floats, TensorRuns, eps_of, norms
 from tfmatrix.store.documents import size_of
@@ -34,6 +35,9 @@ class Terms:
     nudge: int = FULL_NUDGE
     sixteen_bit: bool = False
     sixteen_bit_eps: float = BFLOAT16_EPS  # of the 16-bit floats in such a step
+    longest_sum: int = 0
+    cross_entropy: float | None = None
+    truncated_products: int = 0  # the bfloat16 matrix products that one side rounds and the other cuts short
     limit: float | None = None
     any_dtype: bool = False  # a reference, or a SAME pair, may be more precise than the step
 
@@ -58,18 +62,40 @@ class View:
         self.distances = norms(self.differences)
         self.distance = float(self.distances[0])
         self.scale = float(max(norms(self.a[0]), norms(self.b[0])))
+        self.allowance = self._allowance()
         self.tolerance = self._tolerance()
 
     def relative(self, distance: float) -> float:
         """Express a distance as a share of the scale. Where both tensors are zero, it stays as it is."""
         return distance / (self.scale or 1.0)
 
+    def _allowance(self) -> float:
+        """Return the distance that does not count though it stays, since known round-off may leave it."""
+        if not self.is_float:
+            return 0.0
+
+        terms = self.terms
+        allowance = self.part.rounding + allowances.for_truncation(terms.truncated_products, self.scale)
+        if self.eps == FLOAT32_EPS:
+            # Only values as tiny as such a loss can be affected, and those differ by less than ABSOLUTE.
+            allowance += min(allowances.for_confidence(terms.cross_entropy, self.scale), self._absolute_tolerance())
+            if self._ignores_nudges():
+                allowance += allowances.for_long_sum(terms.longest_sum, self.eps, self.scale)
+        return allowance
+
+    def _ignores_nudges(self) -> bool:
+        is_still = (self.a == self.a[0]).all() and (self.b == self.b[0]).all()
+        return self.run_count > 1 and bool(is_still)
+
+    def _absolute_tolerance(self) -> float:
+        return ABSOLUTE * math.sqrt(self.size)
+
     def _tolerance(self) -> float:
         if not self.is_float:
             return 0.0
 
         relative = max(RELATIVE, TOLERANCE_TIMES_EPS * self.eps)
-        tolerance = ABSOLUTE * math.sqrt(self.size) + relative * self.scale + self.part.rounding
+        tolerance = self._absolute_tolerance() + relative * self.scale + self.allowance
         if self.terms.sixteen_bit and self.run_count == 1:
             return max(tolerance, UNNUDGED_16_BIT_TOLERANCE * self.scale)
         return tolerance

@@ -61,15 +61,26 @@ def figures(measures: Measures) -> str:
     return "; ".join(parts) + "."
 
 
-def blind_spot(measures: Measures) -> str:
+def blind_spot(comparison: Comparison) -> str:
     """Warns if a large fault could hide in a comparison that passes. Otherwise it is empty."""
+    measures = comparison.measures
     typical = measures.smallest_visible_fault
     noisiest = measures.smallest_visible_fault_worst
     if typical is None or noisiest is None or noisiest < LARGE_BLIND_SPOT:
         return ""
-    if ratio(noisiest) == ratio(typical):
+
+    weakest = next(finding for finding in comparison.findings if finding.visible == noisiest)
+    where = "in the noisiest tensor"
+    if weakest.weakest_part is PartKind.UPDATE:
+        where = f"in the update of {weakest.name}"
+    elif weakest.weakest_part is PartKind.BESIDE_MASK:
+        where = f"beside the mask of {weakest.name}"
+    elif ratio(noisiest) == ratio(typical):
         return f"A fault under {ratio(typical)} could hide here."
-    return f"A fault under {ratio(typical)} ({ratio(noisiest)} in the noisiest tensor) could hide here."
+
+    if ratio(noisiest) == ratio(typical):
+        return f"A fault under {ratio(typical)} could hide {where}."
+    return f"A fault under {ratio(typical)} ({ratio(noisiest)} {where}) could hide here."
 
 
 def reasons_of(accepts: Sequence[Accept]) -> str:
@@ -92,10 +103,10 @@ def _verdict_sentences(comparison: Comparison, names: tuple[str, str], say_where
     if verdict == "identical":
         return ["The same bits."]
     if verdict == "round-off":
-        return [f"Round-off of {ratio(measures.difference)}.", figures(measures), blind_spot(measures)]
+        return [f"Round-off of {ratio(measures.difference)}.", figures(measures), blind_spot(comparison)]
     if verdict == "amplified":
         headline = f"No fault seen: round-off, magnified to {ratio(measures.difference)}; a nudge reshuffles it."
-        return [headline, figures(measures), blind_spot(measures)]
+        return [headline, figures(measures), blind_spot(comparison)]
     if verdict == "diverges":
         parts = [_failing_tensors(comparison), known_words.attribution(comparison)]
         if comparison.failing[0].known:
@@ -134,7 +145,7 @@ def _failing_tensors(comparison: Comparison) -> str:
     elif worst.verdict == "unstable":
         text = f"{worst.name} differs by {ratio(worst.difference)}{example}."
     else:
-        text = f"{_part_of(worst)} differs by {ratio(worst.difference)}{example}, and {worst.why}."
+        text = f"{_part_of(worst)} differs by {_amount(worst)}{example}, and {worst.why}."
 
     if worst.is_pinned:
         text += f" Noise hid this, and a second look showed it, {weak_rows.PINNED}."
@@ -153,6 +164,14 @@ def _part_of(finding: Finding) -> str:
     return finding.name
 
 
+def _amount(finding: Finding) -> str:
+    """Gives the difference. A small share of a variable may be a large one of what the step changed in it."""
+    amount = ratio(finding.difference)
+    if finding.part is not PartKind.UPDATE and finding.share_of_update:
+        return f"{amount}, or {ratio(finding.share_of_update)} of its update"
+    return amount
+
+
 def _example(finding: Finding, comparison: Comparison) -> str:
     """Quotes the element that differs most, if it is known."""
     elementwise = comparison.figures.get(finding.name)
@@ -160,6 +179,9 @@ def _example(finding: Finding, comparison: Comparison) -> str:
         return ""
 
     ours, theirs = elementwise.values
+    is_in_mask = finding.clip is not None and min(abs(float(ours)), abs(float(theirs))) > finding.clip
+    if is_in_mask and finding.part is PartKind.BESIDE_MASK:
+        return ""
     if elementwise.index:
         return f" ({ours} against {theirs} at {place('', elementwise)})"
     return f" ({ours} against {theirs})"

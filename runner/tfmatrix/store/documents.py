@@ -85,6 +85,9 @@ class Fixture(Document):
     still: list[str] = []  # float inputs that no nudge moves
     pushed: list[str] = []  # the inputs and variables that get a push in the place of their nudge
     traits: list[str] = []  # values of traits.Trait
+    longest_sum: int = 0  # the most terms that one of the step's sums has
+    cross_entropy: float | None = None  # the mean of the step's softmax cross-entropies, if it has any
+    bfloat16_products: int = 0  # how many matrix products of that dtype the step has
     keras: bool = False
     frozen_by: str = ""
     peak: int = 0  # bytes of memory that freezing took
@@ -231,6 +234,7 @@ class Evidence(Document):
     tensors: dict[str, Tensor] = {}
     values: Digest | None = None
     drift: Drift | None = None
+    truncates_products: bool = False  # whether it cuts the step's bfloat16 matrix products short, and does not round
     pinning: Pinning | None = None  # from a second look
     replays: list[Replay] = []
     extra: dict[str, Any] = {}  # from a task that is not an arm

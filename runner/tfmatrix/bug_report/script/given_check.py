@@ -41,7 +41,7 @@ class GivenCheck:
     sides: tuple[str, str]
 
     limits: dict[str, float]
-    clipped: list[str]
+    clipped: dict[str, float]
     digested: list[str]  # the strings of which the other cell recorded only a digest
     compares_dtypes: bool
     may_lack_tensors: bool
@@ -84,7 +84,7 @@ def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequen
         pairs=pairs,
         sides=_sides(results, subject),
         limits={watch.name: watch.limit for watch in watches},
-        clipped=[watch.name for watch in watches if watch.is_clipped],
+        clipped={watch.name: watch.clip for watch in watches if watch.clip is not None},
         digested=[watch.name for watch in watches if _is_digest(watch)],
         compares_dtypes=any(watch.differs_in_dtype for watch in watches),
         may_lack_tensors=any(_is_absent_somewhere(name, subject) for name in tensors),

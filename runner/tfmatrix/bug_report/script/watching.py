@@ -13,7 +13,6 @@ from tfmatrix.errors import Problem
 from tfmatrix.judge.closer import is_only_in_second_look
 from tfmatrix.judge.elementwise import full_values
 from tfmatrix.judge.pairs import judge_as_recorded
-from tfmatrix.judge.tensors import norms
 from tfmatrix.judge.verdicts import FAILING, Finding
 from tfmatrix.judge.views import ABSOLUTE, RELATIVE
 from tfmatrix.store.documents import Summary, is_whole
@@ -26,14 +25,13 @@ _MOST_TENSORS = 4
 _LOW_BITS = 1 << 24  # what the second view of a large integer holds
 _TIMES_THE_ROUND_OFF = 10  # the least limit where nothing failed
 _SHARE_OFF_BY_ONE = 0.05  # of 8-bit integers, which are often rounded floats
-_CLIPPED_SHARE_OF_NORM = 0.999  # a finding on less than this much of a tensor's norm is on its clipped view
 
 
 @dataclass(frozen=True, kw_only=True)
 class Watch:
     name: str
     limit: float  # on the L2 distance. With 0 any difference counts, and with infinity only one in kind.
-    is_clipped: bool
+    clip: float | None  # the size to which the values are clipped, where huge ones would hide the rest
     differs_in_dtype: bool
     recorded: Value | Summary | None  # the other cell's: a Summary where it has no numbers
 
@@ -124,7 +122,7 @@ def _watch(finding: Finding, subject: Subject) -> Watch | None:
     return Watch(
         name=finding.name,
         limit=_limit(finding, _dtype_with_numbers(runs)),
-        is_clipped=_is_clipped(finding, name, arm),
+        clip=finding.clip,
         differs_in_dtype=has_two_dtypes and finding.verdict in FAILING and subject.check is not Check.REFERENCE,
         recorded=recorded,
     )
@@ -143,7 +141,7 @@ def _dtype_with_numbers(runs: Sequence[Summary]) -> str:
 def _limit(finding: Finding, dtype: str) -> float:
     """Place the limit between the recorded fault and what round-off could do; with no fault, well above round-off."""
     is_exact = not dtype.startswith(("float", "bfloat", "complex"))
-    smallest_visible = finding.visible * (finding.scale or 1)
+    smallest_visible = finding.visible_distance
 
     if finding.verdict not in FAILING:
         tolerance = 0.0
@@ -156,18 +154,6 @@ def _limit(finding: Finding, dtype: str) -> float:
     if dtype in ("int8", "uint8"):  # a few values may be off by one
         return min(finding.distance / 2, math.sqrt(_SHARE_OFF_BY_ONE * finding.size))
     return min(finding.distance / 2, math.sqrt(smallest_visible * finding.distance))
-
-
-def _is_clipped(finding: Finding, name: str, arm: LoadedArm) -> bool:
-    """Say whether a finding is on clipped values. The rule also judges huge floats so, with that view's figures."""
-    if name not in arm.evidence.tensors:
-        return False
-    run = arm.evidence.tensors[name].runs[0]
-    if not run.sketch or not run.second or "int" in run.dtype:
-        return False
-
-    finite = np.nan_to_num(arm.values[slice(*run.sketch)], posinf=0, neginf=0)
-    return bool(0 < finding.scale < _CLIPPED_SHARE_OF_NORM * norms(finite))
 
 
 def _recorded(name: str, ours: LoadedArm, theirs: LoadedArm) -> Value | Summary | None:

@@ -44,3 +44,6 @@ class DirectRunner(Runner):
             else:
                 found[name] = outputs.view(outputs.as_tensor(name, leaf))
         return found
+
+    def evaluate(self, function: Step, *arguments: Array) -> Array:
+        return self.wrapped(function)(*map(tf.convert_to_tensor, arguments)).numpy()

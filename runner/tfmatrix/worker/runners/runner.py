@@ -57,6 +57,10 @@ class Runner(abc.ABC):
     def call(self, inputs: dict[str, Array], inventory: GetInventory) -> Outputs:
         """Run the step once."""
 
+    @abc.abstractmethod
+    def evaluate(self, function: Callable[..., Any], *arguments: Array) -> Array:
+        """Run a function of our own in this mode. It returns one tensor, and uses no variables."""
+
 
 def runner_class(mode: ModeSpec) -> type[Runner]:
     """Find the `RUNNER` in the module of this folder that the mode names."""

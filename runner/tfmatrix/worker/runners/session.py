@@ -104,5 +104,9 @@ class SessionRunner(Runner):
             found[name] = arrays.as_array(value)
         return found
 
+    def evaluate(self, function: Step, *arguments: Array) -> Array:
+        placeholders = [_placeholder(array) for array in arguments]
+        return self.session.run(function(*placeholders), dict(zip(placeholders, arguments)))
+
 
 RUNNER = SessionRunner

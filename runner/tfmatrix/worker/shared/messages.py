@@ -105,6 +105,9 @@ class FixtureSpec:
     sixteen_bit: bool = False
     pushed: list[str] = field(default_factory=list)
     traits: list[str] = field(default_factory=list)
+    longest_sum: int = 0
+    cross_entropy: float | None = None
+    bfloat16_products: int = 0
 
 
 # ---- Tasks
@@ -302,6 +305,7 @@ class Recording:
     random_layers: list[str] = field(default_factory=list)
     draws: Json = field(default_factory=dict)
     has_fixed_shuffles: bool = False
+    truncates_products: bool = False
     further: list[Json] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
     pinning: Json | None = None

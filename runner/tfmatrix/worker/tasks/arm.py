@@ -67,6 +67,15 @@ def _record_start(trial: Trial, recorder: Recorder, variable: str, nudges: list[
             tensor["runs"][index] = summary
 
 
+def _truncates_products(trial: Trial) -> bool:
+    if not trial.job.fixture.bfloat16_products:
+        return False
+
+    from ..tf.truncation import truncates_products
+
+    return truncates_products(trial.runner.evaluate)
+
+
 def _keep_no_full_tensor(job: Job, data: Any, digest: str = "") -> str:
     return digest or job.keep(data)  # only a full tensor comes with its digest
 
@@ -110,6 +119,7 @@ def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False, ske
         random_layers=sorted(trial.random_layers),
         draws=trial.tallies,
         has_fixed_shuffles=trial.has_fixed_shuffles,
+        truncates_products=_truncates_products(trial),
     )
 
 

@@ -75,6 +75,9 @@ def _measured_fixture(trial: Trial) -> FixtureSpec:
         changed=sorted(changed),
         sixteen_bit=bool(used.dtypes & SIXTEEN_BIT_DTYPES),
         traits=sorted(trait.value for trait in used.traits),
+        longest_sum=used.longest_sum,
+        cross_entropy=used.cross_entropy(),
+        bfloat16_products=used.bfloat16_products,
     )
     trial.job.report(Frozen(fixture, is_measured=True), provisional=True)
 

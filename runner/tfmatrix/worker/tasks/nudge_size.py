@@ -21,6 +21,7 @@ FULL_NUDGE = 1024
 _NUDGES = (FULL_NUDGE, 128, 16, 1)
 _SIXTEEN_BIT_NUDGES = (65536, 8192)  # the casts of a 16-bit step swallow a smaller one
 _LITTLE_MOVE = 0.02
+_LARGEST_MEASURED = 1e30  # a larger value is a mask, and its square may overflow
 
 
 class Nudging(NamedTuple):
@@ -45,7 +46,7 @@ def choose(trial: Trial, plain: Outputs, sixteen_bit: bool, traits: Collection[T
     """Try nudges on a step whose unnudged outputs are `plain`. Returns None if nothing can be moved."""
     *sizes, smallest = _SIXTEEN_BIT_NUDGES if sixteen_bit else _NUDGES
     always_pushed = _sixteen_bit_tensors(trial)
-    round_ones = _round_variables(trial) + _round_inputs(trial, traits)
+    round_ones = _round_variables(trial, traits) + _round_inputs(trial, traits)
 
     # Round values get their push only if the step takes it calmly. It does not where they are counts, for example.
     if round_ones:
@@ -84,11 +85,13 @@ def _is_round(value: Array) -> bool:
     return value.dtype.name in ("float32", "float64") and not can_move(value)
 
 
-def _round_variables(trial: Trial) -> list[str]:
+def _round_variables(trial: Trial, traits: Collection[Trait]) -> list[str]:
     """Name the round trainable variables, but not a network's biases: a fault at exactly zero should stay."""
     trainable = _trainable(trial)
     round_ones = [name for name, value in trainable.items() if _is_round(value)]
-    if any(map(can_move, trainable.values())):
+
+    is_network = any(value.ndim > 1 and can_move(value) for value in trainable.values())
+    if is_network and Trait.SOLVES not in traits:
         return [name for name in round_ones if trainable[name].size == 1]
     return round_ones
 
@@ -111,7 +114,9 @@ def _first_that_moves_little(trial: Trial, plain: Outputs, sizes: list[int]) -> 
 
 def _relative_move(before: Array, after: Array) -> float:
     def sketched(value: Array) -> Array:
-        return scheme.sketch(np.nan_to_num(scheme.real_values(widen(value))))
+        values = scheme.real_values(widen(value))
+        is_measurable = np.abs(values) < _LARGEST_MEASURED
+        return scheme.sketch(np.where(is_measurable, values, 0))
 
     start = sketched(before)
     return float(np.linalg.norm(start - sketched(after)) / (np.linalg.norm(start) or 1))

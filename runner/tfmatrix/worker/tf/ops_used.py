@@ -1,28 +1,37 @@
-"""See which ops a step uses, and in which dtypes."""
+"""See which ops a step uses, in which dtypes, and what that says about its round-off."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from ..shared.scheme import Array
 from ..shared.traits import Trait
 
+_CROSS_ENTROPIES = {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
 _OPS_BY_TRAIT = {
     Trait.SOLVES: {"Cholesky", "Lu", "MatrixInverse", "MatrixSolve", "MatrixSolveLs", "MatrixTriangularSolve"},
     Trait.FREE_SIGNS: {"Eig", "Qr", "SelfAdjointEigV2", "Svd"},
-    Trait.PICKS: {"ArgMax", "ArgMin", "InTopKV2", "TopKV2"},
-    Trait.LOGARITHM: {"Log", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"},
+    Trait.LOGARITHM: {"Log", "LogSoftmax", *_CROSS_ENTROPIES},
 }
 _SUMS = {"BiasAddGrad", "Mean", "Sum"}
-# With fewer equal terms than this, float32's round-off in a sum stays under the rule's floor.
-_TERMS_OF_LONG_SUM = 2048
+_PRODUCTS = {"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "MatMul"}
+_PICKS = {"ArgMax", "ArgMin", "TopKV2"}
+# Two values tie if they are closer than this share of the largest in their row, which is a few times float32's eps.
+_TIE_SHARE_OF_PEAK = 5e-7
 
 
 class OpsUsed:
     def __init__(self) -> None:
         self.dtypes: set[str] = set()  # of what the ops produce
         self.traits: set[Trait] = set()
+        self.longest_sum = 0
+        self.bfloat16_products = 0
+        self._cross_entropies: list[float] = []
 
     def notice(self, op: str, inputs: Any, attrs: Any, results: Any, op_name: Any = None, graph: Any = None) -> None:
         self.dtypes.update(result.dtype.name for result in results)
@@ -30,8 +39,45 @@ class OpsUsed:
         for trait, ops in _OPS_BY_TRAIT.items():
             if op in ops:
                 self.traits.add(trait)
-        if op in _SUMS and _count(inputs[0]) >= _TERMS_OF_LONG_SUM * max(1, _count(results[0])):
-            self.traits.add(Trait.LONG_SUM)
+        if op in _SUMS and _count(results[0]):
+            self.longest_sum = max(self.longest_sum, _count(inputs[0]) // _count(results[0]))
+        if op in _PRODUCTS and results[0].dtype.name == "bfloat16":
+            self.bfloat16_products += 1
+
+        is_only_traced = graph is not None  # so it has no values yet
+        if is_only_traced:
+            return
+        if op in _CROSS_ENTROPIES and _count(results[0]):
+            self._cross_entropies.append(float(np.mean(results[0].numpy(), dtype=np.float64)))
+        if op in _PICKS and Trait.TIES not in self.traits and _has_ties(op, *inputs):
+            self.traits.add(Trait.TIES)
+
+    def cross_entropy(self) -> float | None:
+        """Return the mean of the softmax cross-entropies that were computed, or None if there were none."""
+        finite = [value for value in self._cross_entropies if math.isfinite(value)]
+        if not finite:
+            return None
+        return sum(finite) / len(finite)
+
+
+def _has_ties(op: str, candidates: Any, axis_or_count: Any) -> bool:
+    """Say whether round-off could change what an op picks from floats."""
+    values = np.asarray(candidates)
+    if values.dtype.kind in "iub" or values.size == 0:
+        return False
+
+    if op == "TopKV2":
+        return _best_are_close(-values.astype(np.float64), count=int(axis_or_count))
+    rows = np.moveaxis(values, int(axis_or_count), -1).astype(np.float64)
+    return _best_are_close(rows if op == "ArgMin" else -rows, count=1)
+
+
+def _best_are_close(rows: Array, count: int) -> bool:
+    """Say whether, in some row, one of the `count` smallest values ties with the next."""
+    best = np.sort(rows, axis=-1)[..., : count + 1]
+    peaks = np.where(np.isfinite(rows), np.abs(rows), 0).max(axis=-1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        return bool((np.diff(best, axis=-1) <= _TIE_SHARE_OF_PEAK * peaks).any())
 
 
 def _count(tensor: Any) -> int:

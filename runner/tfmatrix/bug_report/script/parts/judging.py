@@ -13,6 +13,7 @@ from . import given
 SIDES = given.check.sides
 LIMITS = given.check.limits
 PAIRS = given.check.pairs
+CLIPPED_TO = given.check.clipped
 
 
 def shows_difference(name: str, a: Any, b: Any, limit: float) -> bool:
@@ -30,8 +31,9 @@ def shows_difference(name: str, a: Any, b: Any, limit: float) -> bool:
         print(f"{name}: {SIDES[0]} gives {a!r}, but {SIDES[1]} gives {b!r}")
         return True
     if given.check.clipped:
-        if name in given.check.clipped:  # its huge values would hide the rest
-            a, b = np.clip(a, -100, 100), np.clip(b, -100, 100)
+        if name in CLIPPED_TO:  # its huge values would hide the rest
+            size = CLIPPED_TO[name]
+            a, b = np.clip(a, -size, size), np.clip(b, -size, size)
     places = np.flatnonzero((a != b) & ((a == a) | (b == b)))  # NaN equals NaN
     a, b = a.ravel()[places], b.ravel()[places]
     errors = np.ones(a.size)
