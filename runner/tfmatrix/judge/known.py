@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.verdicts import AGREEING, Finding
 from tfmatrix.plan import axes
@@ -18,6 +19,8 @@ from tfmatrix.worker.shared.keras_changes import KerasChange
 
 # In the `outputs` of an [[accept]] entry, this and a difference's name stand for the tensors that it accounts for.
 _PREFIX = "known:"
+# A difference that only a second look showed is gone if less than this share of it is left.
+_SHARE_THAT_IS_LEFT = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,15 +125,15 @@ def recognise(outcome: Outcome, ours: ArmInCell, theirs: ArmInCell, limit: float
     if (keras_2.keras_major, keras_3.keras_major) != ("2", "3"):
         return outcome
 
-    # A replay has no second look, so it could not tell whether what only that look showed is gone.
-    unexplained = {each.name for each in outcome.findings if each.verdict == "diverges" and not each.is_pinned}
+    causes = {layer.name: LSTM_DROPOUT.name for layer in outcome.unlike_draws if _is_dropout_of_both(layer)}
 
-    causes = {}
+    unexplained = {finding.name: finding for finding in outcome.findings if finding.verdict == "diverges"}
     for replay in keras_3.arm.evidence.replays:
-        if unexplained:
-            for name in _agreeing(unexplained, replay, keras_3.arm, keras_2.arm, limit):
-                causes[name] = replay.change
-                unexplained.remove(name)
+        if not unexplained.keys() - causes.keys():
+            break
+        for in_replay in _judge_replay(replay, keras_3.arm, keras_2.arm, limit):
+            if in_replay.name in unexplained and _is_gone(unexplained[in_replay.name], in_replay):
+                causes.setdefault(in_replay.name, replay.change)
 
     findings = []
     for finding in outcome.findings:
@@ -141,16 +144,26 @@ def recognise(outcome: Outcome, ours: ArmInCell, theirs: ArmInCell, limit: float
     return dataclasses.replace(outcome, findings=findings)
 
 
-def _agreeing(names: set[str], replay: Replay, keras_3: LoadedArm, keras_2: LoadedArm, limit: float | None) -> set[str]:
-    """Pick those of the tensors `names` in which a replay of the arm `keras_3` agrees with the arm `keras_2`."""
+def _is_dropout_of_both(layer: UnlikeDraws) -> bool:
+    """A recurrent layer that draws on one side only has lost or gained its dropout, which is another matter."""
+    return layer.ours.is_recurrent and layer.theirs.is_recurrent
+
+
+def _is_gone(finding: Finding, in_replay: Finding) -> bool:
+    if in_replay.verdict not in AGREEING:
+        return False
+    if finding.is_pinned:  # a replay has no second look, so it would agree even if the difference were still there
+        return in_replay.distance < _SHARE_THAT_IS_LEFT * finding.distance
+    return True
+
+
+def _judge_replay(replay: Replay, keras_3: LoadedArm, keras_2: LoadedArm, limit: float | None) -> list[Finding]:
+    """Compare a replay of the arm `keras_3` with the arm `keras_2`."""
     evidence = replay.evidence.model_copy(update={"start": keras_3.evidence.start})
     replayed = dataclasses.replace(keras_3, evidence=evidence, values=load_values(keras_3.store, evidence, keras_3.id))
     if replay.is_partial:
-        names = names & evidence.tensors.keys()
         keras_2 = _with_only(evidence.tensors, keras_2)
-
-    outcome = judge_pair(replayed, keras_2, limit)
-    return names & {finding.name for finding in outcome.findings if finding.verdict in AGREEING}
+    return judge_pair(replayed, keras_2, limit).findings
 
 
 def _with_only(names: Collection[str], arm: LoadedArm) -> LoadedArm:
