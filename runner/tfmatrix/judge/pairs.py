@@ -241,6 +241,8 @@ def _note_on_truncation(products: int) -> str:
 
 
 def _why_no_values(tensor_names: Collection[str]) -> str:
+    if names.END_OF_TEXT in tensor_names:
+        return "it ended normally, but no value was compared, since it prints no number and calls no model"
     outputs = [name for name in tensor_names if name != names.EXIT_STATUS and not names.is_loaded(name)]
     if outputs:
         return f"it ended normally, but no value was compared, since every output is None or empty: {_listed(outputs)}"

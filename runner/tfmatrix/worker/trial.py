@@ -53,6 +53,8 @@ class Trial:
         self.case = self._load()
         if adapt:
             self.case = adapt(self.case)
+        if self.case.supervisor:
+            self.case.supervisor.take_mode(self.runner.traces, self.runner.compiles)
 
         self.inputs: dict[str, Array] = {}
         self.units = 1
@@ -171,6 +173,8 @@ class Trial:
         self.before_run = push.nudge_variables(self.state.start, nudge, units, self.pushed)
         self.runner.write(self.state.assignments(self.before_run))
         self.runner.write(streams.starting_states(self.layers_off))
+        if self.case.supervisor:
+            self.case.supervisor.begin(nudge, units)
         if self.case.reseed:
             randomness.reseed()
         return push.nudge_inputs(self.inputs, nudge, units, self.pushed)

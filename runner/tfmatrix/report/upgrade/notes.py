@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tfmatrix.judge import known
 from tfmatrix.judge.changes import Changes
+from tfmatrix.plan import modes
 from tfmatrix.report.notes import about_outputs
 from tfmatrix.report.phrases import distinct, listed, sentence
 
@@ -94,7 +95,7 @@ def _about_unsupported_modes(changes: Changes) -> list[str]:
     found = []
     for sides in changes.unsupported:
         arm = sides.new.arm or sides.old.arm
-        if arm:
+        if arm and sides.mode != modes.SCRIPT:  # a script that does not train has no such run to miss
             found.append(f"{sides.case}: {sides.mode} was not compared: {arm.evidence.detail}")
     return found
 

@@ -22,6 +22,9 @@ from . import hooks, late_settings
 
 _STOP = "_tfmatrix_stop"  # the name under which the script's guarded `try` statements find `Stop`
 
+_Rewrite = Callable[[ast.Module, str], ast.Module]
+_REWRITES: list[_Rewrite] = []
+
 
 class Stop(BaseException):
     """Leaves the script. None of the script's `except` and `finally` clauses runs on the way out."""
@@ -67,10 +70,15 @@ def _guard_try_statements(tree: ast.Module) -> None:
             node.finalbody = [unless_stopping]
 
 
-def _compile(path: str, rewrite: Callable[[ast.Module], ast.Module] | None = None) -> types.CodeType:
+def rewrite_own_files(rewrite: _Rewrite) -> None:
+    """From now on, have `rewrite(tree, path)` change the script and each of its own modules before it runs."""
+    _REWRITES.append(rewrite)
+
+
+def _compile(path: str) -> types.CodeType:
     tree = ast.parse(read_source(path), path)
-    if rewrite:
-        tree = rewrite(tree)
+    for rewrite in _REWRITES:
+        tree = rewrite(tree, path)
     _guard_try_statements(tree)
     return compile(tree, path, "exec", dont_inherit=True)
 
@@ -89,11 +97,8 @@ def seed() -> None:
         entropy.randbits = random.Random(randomness.SEED).getrandbits
 
 
-def run(job: Job, rewrite: Callable[[ast.Module], ast.Module] | None = None) -> dict[str, Any]:
-    """Run the script to its end, or until a hook calls `stop`. Returns its top level.
-
-    `rewrite` may change the script's own syntax tree first.
-    """
+def run(job: Job) -> dict[str, Any]:
+    """Run the script to its end, or until a hook calls `stop`. Returns its top level."""
     path = path_of(job)
     module = types.ModuleType("__main__")
     module.__file__ = path
@@ -105,7 +110,7 @@ def run(job: Job, rewrite: Callable[[ast.Module], ast.Module] | None = None) -> 
         hooks.replace(importlib.machinery.SourceFileLoader, "source_to_code", _compile_module)
         late_settings.watch(job)
 
-    code = _compile(path, rewrite)
+    code = _compile(path)
     seed()
     try:
         with contextlib.suppress(Stop), exits.as_failures():

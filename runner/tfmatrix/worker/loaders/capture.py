@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from ..capture import flat
+from ..capture.flat import case as flat
 from ..capture.training import case as training
 from ..capture.training import search
 from ..server.job import Job, Restart
@@ -24,8 +24,6 @@ def _only_described() -> None:
 def _described(job: Job) -> Case:
     """Run the script until it trains or ends. The process is then of no use for running it again."""
     place = search.find_first_step(job)
-    if place is None:
-        return flat.load(job)
     return Case(step=_only_described, first_step=place)
 
 

@@ -15,6 +15,16 @@ from ..shared.messages import CaseFacts, StepPlace
 class Supervisor(abc.ABC):
     """Stands around each run of a step that was taken out of a script. It sees to the script's own graphs too."""
 
+    def take_mode(self, traces: bool, compiles: bool) -> None:  # noqa: B027 - it is optional
+        """Learn whether the arm's mode makes a graph, and whether XLA compiles that."""
+
+    def begin(self, nudge: int, units: int) -> None:  # noqa: B027 - it is optional
+        """Learn the nudge of the next run."""
+
+    def moves_values_itself(self) -> bool:
+        """Say whether it nudges values that are neither inputs nor variables."""
+        return False
+
     @abc.abstractmethod
     def supervise(self, run: Callable[[], Outputs], inventory: Callable[[], Any]) -> Outputs:
         """Call `run`, and return its outputs with any others."""

@@ -8,6 +8,8 @@ from .runner import Step
 
 
 class EagerRunner(DirectRunner):
+    traces = False
+
     def govern_own_graphs(self) -> None:
         settings.run_functions_eagerly()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import importlib
 from collections.abc import Iterable
-from typing import Any, Callable
+from typing import Any, Callable, ClassVar
 
 from ..recording.recorder import Outputs
 from ..shared.messages import CaseFacts, FixtureSpec, ModeSpec
@@ -20,6 +20,9 @@ GetInventory = Callable[[], Inventory]
 
 class Runner(abc.ABC):
     """The methods stand in the order in which a `Trial` first calls them."""
+
+    traces: ClassVar[bool] = True  # whether the step becomes a graph
+    compiles: ClassVar[bool] = False  # whether XLA compiles that
 
     @staticmethod
     @abc.abstractmethod

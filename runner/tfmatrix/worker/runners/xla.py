@@ -41,6 +41,8 @@ def _compile_keras_models() -> None:
 
 
 class XlaRunner(DirectRunner):
+    compiles = True
+
     def govern_own_graphs(self) -> None:
         _compile_own_functions()
         _compile_keras_models()

@@ -5,6 +5,9 @@ An output is named by its path in what the step returns, such as `grads/dense/ke
     variables/dense/kernel    a variable, after the step changed it
     loaded/dense/kernel       a variable, as a case with its own weights loaded it
     draws/lstm                no tensor, but the finding that a layer draws its random numbers differently
+    printed/line 12 #2        the second value that a line of a script prints
+    returned/line 9           what a model returns to a line of a script
+    text/line 12              what else a line prints, such as a shape; it must be equal, but is no computed value
     loss@2                    an output of the second step of a case with STEPS
     autodiff = formula        the two outputs of a SAME pair
     dense#2                   the second call of a layer, in an experiment that looks inside a step
@@ -17,10 +20,15 @@ JUDGED_STEPS = 3
 
 # Every script that ends normally has this tensor. It is always 0, since any other status is an error.
 EXIT_STATUS = "exit status"
+# Every captured script that does not train has this one.
+END_OF_TEXT = "text/end"
 
 _VARIABLES = "variables/"
 _LOADED = "loaded/"
 _DRAWS = "draws/"
+_PRINTED = "printed/"
+_RETURNED = "returned/"
+_TEXT = "text/"
 _STEP = "@"
 _PAIR = " = "
 _CALL = "#"
@@ -44,6 +52,23 @@ def is_loaded(name: str) -> bool:
 
 def of_draws(layer: str) -> str:
     return _DRAWS + layer
+
+
+def of_printed(place: str) -> str:
+    return _PRINTED + place
+
+
+def of_returned(place: str) -> str:
+    return _RETURNED + place
+
+
+def of_text(place: str) -> str:
+    return _TEXT + place
+
+
+def is_text(name: str) -> bool:
+    """A case may have an output called `text` too, but its parts are not named after lines."""
+    return name == END_OF_TEXT or (name.startswith(_TEXT) and "line " in name)
 
 
 def variable_path(name: str) -> str:

@@ -58,7 +58,9 @@ def choose(trial: Trial, plain: Outputs, sixteen_bit: bool, traits: Collection[T
 
     trial.pushed = always_pushed
     values = [*trial.inputs.values(), *trial.state.start.values()]
-    if not always_pushed and not any(map(can_move, values)):
+    supervisor = trial.case.supervisor
+    moves_others = supervisor is not None and supervisor.moves_values_itself()
+    if not always_pushed and not moves_others and not any(map(can_move, values)):
         return None
     return Nudging(_first_that_moves_little(trial, plain, sizes) or smallest, sorted(always_pushed))
 

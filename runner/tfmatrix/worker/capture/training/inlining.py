@@ -19,7 +19,7 @@ from .openings import Function
 _KEEPS_XLA = "the script asks for XLA, so its graph modes are compiled too"
 
 
-def _as_function_takes_them(function: Any, args: tuple[Any, ...]) -> list[Any]:
+def as_function_takes_them(function: Any, args: tuple[Any, ...]) -> list[Any]:
     """A tf.function makes tensors of numpy arrays, and of all that its signature lists."""
     converted = list(args)
     for place, spec in enumerate((function.input_signature or ())[: len(args)]):
@@ -75,7 +75,7 @@ class Inliner:
         if function._autograph and not tf.executing_eagerly():
             body = self.converted(body)
 
-        positional = _as_function_takes_them(function, args)
+        positional = as_function_takes_them(function, args)
         named = {name: data.with_tensors(value) for name, value in kwargs.items()}
         if function._jit_compile:
             return self.compiled(body, *positional, **named)
