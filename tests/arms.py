@@ -25,8 +25,8 @@ def arm(store, step, x, units=1024, nudges=scheme.NUDGES):
     return load_evidence(store, store.put(evidence), fixture)
 
 
-def tensor_runs(arrays):
-    """Record one tensor from its value in each run, with the unnudged run first."""
+def tensor_runs(arrays, start=None):
+    """Record one tensor from its value in each run, with the unnudged run first. A variable has a `start`."""
     blobs = {}
 
     def keep(data, digest=""):
@@ -36,7 +36,7 @@ def tensor_runs(arrays):
 
     recorder = Recorder(keep)
     for array in (arrays[0], *arrays):  # a recorder expects the unnudged run twice
-        recorder.add({"y": array})
+        recorder.add({"y": array}, None if start is None else {"y": start})
 
     evidence = Evidence(status="ok", **recorder.finish())
     unnudged, _, *nudged = evidence.tensors["y"].runs

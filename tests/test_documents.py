@@ -100,6 +100,7 @@ EVIDENCE = records(
     **flags("has_fixed_shuffles", "sketches_only", "truncates_products"),
     draws=by_name(TALLY),
     further=some(NESTED_EVIDENCE),
+    fixed_signs=st.none() | NESTED_EVIDENCE,
     layers_off=some(TEXT),
     tensors=by_name(records(documents.Tensor, runs=some(SUMMARY, least=2), start=some(SUMMARY))),
     values=DIGEST,

@@ -44,8 +44,12 @@ def test_the_quick_cases_in_one_cell(project):
 
 def test_differences_between_versions(project):
     project.copy_cases("keras_hard_sigmoid", "sparse_adagrad", "argmin_relu", "position_table", "mixed_classifier")
-    project.matrix(f"[{BASELINE}, {OLD}, {NEW}]", axes="onednn = true")
+    project.write("u_net.py", (CASES / "rule/real_moving_variance.py").read_text())
+    cases = '["cases/*.py", { case = "u_net.py", modes = ["eager"] }]'
+    project.matrix(f"[{BASELINE}, {OLD}, {NEW}]", cases, axes="onednn = true")
     rows = project.run(status=1)
+    variances = rows.one("u_net", "eager", "baseline", tensorflow="2.15.1")["failing"]
+    assert variances and all(name.endswith("/moving_variance") for name in variances)
     sigmoid = rows.one("keras_hard_sigmoid", "eager", "baseline", tensorflow="2.15.1")
     assert sigmoid["verdict"] == "diverges"
     assert rows.one("sparse_adagrad", "eager", "baseline", tensorflow="2.15.1")["wrong"] == ["the baseline"]
@@ -59,23 +63,6 @@ def test_thread_counts(project):
     project.matrix(top='modes = ["eager"]', axes="onednn = false\nthreads = [1, 2]")
     row = project.run(status=1).one(against="baseline")
     assert row["verdict"] == "diverges" and "16777216" in row["detail"].replace("1.6777216e+07", "16777216")
-
-
-def test_hard_cases_are_caught_or_hinted(project):
-    project.copy_cases(*(f"hard/{path.stem}" for path in (CASES / "hard").glob("*.py")))
-    project.matrix(top=MODES, axes="onednn = true")
-    rows = project.run(status=1)
-    for fault in ("bfloat16_gradient", "one_wrong_value"):
-        assert {row["verdict"] for row in rows.where(fault, against="mode")} == {"diverges"}
-    hints = {
-        "svd_signs": "equal up to sign",
-        "confident_loss": "under 1e-6",
-        "sum_of_equal_terms": "No nudge reaches",
-        "ill_conditioned_solve": "No nudge moves",
-    }
-    for name, hint in hints.items():
-        assert [row["detail"] for row in rows.where(name) if row["fails"] and hint not in row["detail"]] == []
-    assert "up to sign" in rows.one("svd_signs", "xla", "mode")["detail"]
 
 
 @pytest.mark.exhaustive

@@ -1,8 +1,8 @@
 """How many faults the rule catches in each kind of step, and how many clean pairs it calls faulty.
 
-Usage: detection.py [--models N] [--first SEED] [--only KIND] [--keep FOLDER]. Each seed makes one step of
-detection_case.py, which runs in two modes in two cells. With `--keep`, the results stay in that folder, and the next
-call only judges them again: that is the quick way to try another constant.
+Usage: detection.py [--batches N] [--keep FOLDER]. Each seed makes one step of detection_case.py, which runs in two
+modes in two cells. With `--keep`, each batch's results stay in that folder, and the next call only judges them again:
+that is the quick way to try another constant.
 """
 
 import argparse
@@ -33,6 +33,7 @@ KINDS = list(ERRORS)
 CASE = Path(__file__).with_name("detection_case.py").read_text()
 CASE_HEADER = 'KIND = "gradients"\nSEED = 0\nERRORS = ()\n'
 OTHER_CELL = f"onednn = true\n[[cell]]\ntensorflow = {OLD}\nonednn = false"
+SEEDS_IN_BATCH = 42
 LEAST_SHARE_CAUGHT = 0.95  # of the largest faults
 
 
@@ -69,6 +70,10 @@ def faulty_findings(row):
     return [each for each in row.comparison.findings if "faults" in each.name.split("/")]
 
 
+def number_of(fault):
+    return int(fault.name.rpartition("/")[2])
+
+
 def score(rows):
     """Count the pairs and the faults of one kind of step, and print each wrong answer that comes with no warning."""
     counts = collections.Counter()
@@ -85,7 +90,7 @@ def score(rows):
             print(f"False alarm in {where}: {alarms[0]}")
 
         for finding in faulty_findings(row):
-            number = int(finding.name.rpartition("/")[2])
+            number = number_of(finding)
             error = ERRORS[kind_of(row)][number]
             if not finding.scale:  # a tensor of zeros takes no relative fault
                 continue
@@ -94,6 +99,8 @@ def score(rows):
             if finding.verdict == "diverges":
                 continue
             counts["missed", number] += 1
+            if kind_of(row) == "16-bit":  # it was put in further up, and only part of it may reach the tensor
+                error = min(error, finding.difference)
             if finding.visible < error:
                 counts["unstated"] += 1
                 print(f"A fault of {error} hides outside the stated blind spot in {where}: {finding}")
@@ -124,59 +131,75 @@ def tensor_behind(results, row, finding):
     return next(each.name for each in clean_findings(row) if tensors[each.name].runs[0].digest == digest)
 
 
-def other_rules(results, rows):
-    """Score two simpler rules on the plain gradients, between modes."""
-    rows = [row for row in rows if kind_of(row) == "gradients" and row.against == "mode"]
-    rules = {"fixed tolerance": over_fixed_tolerance, "twice eager's float64 error": further_from_float64}
-
-    table = []
-    for title, objects in rules.items():
-        alarms = 0
-        missed = collections.Counter()
-        for row in rows:
-            alarms += any(objects(results, row, each.name, each.name) for each in clean_findings(row))
-            for each in faulty_findings(row):
-                missed[each.name] += not objects(results, row, each.name, tensor_behind(results, row, each))
-        table.append([title, f"{alarms} of {len(rows)}", *missed.values()])
-    return tabulate(table, ["other rule", "false alarms", *(f"missed at {error}" for error in ERRORS["gradients"])])
+OTHER_RULES = {"fixed tolerance": over_fixed_tolerance, "twice eager's float64 error": further_from_float64}
 
 
-def report(out):
+def score_other_rule(objects, results, rows):
+    """Score a simpler rule on the plain gradients, between modes."""
+    counts = collections.Counter()
+    for row in rows:
+        if kind_of(row) != "gradients" or row.against != "mode":
+            continue
+
+        counts["pairs"] += 1
+        counts["alarms"] += any(objects(results, row, each.name, each.name) for each in clean_findings(row))
+        for finding in faulty_findings(row):
+            number = number_of(finding)
+            counts["faults", number] += 1
+            counts["missed", number] += not objects(results, row, finding.name, tensor_behind(results, row, finding))
+    return counts
+
+
+def score_batch(out, scores):
     with open_results(out) as results:
         rows = [row for row in judge(results) if row.against != "repeat"]
-        comparison = other_rules(results, rows)
+        for kind in KINDS:
+            scores[kind] += score([row for row in rows if kind_of(row) == kind])
+        for title, objects in OTHER_RULES.items():
+            scores[title] += score_other_rule(objects, results, rows)
 
+
+def misses(counts, errors):
+    return [f"{error:g}: {counts['missed', i]} of {counts['faults', i]}" for i, error in enumerate(errors)]
+
+
+def report(scores):
     table = []
     total = collections.Counter()
     for kind, errors in ERRORS.items():
-        counts = score([row for row in rows if kind_of(row) == kind])
+        counts = scores[kind]
         total += counts
-        missed = [f"{error:g}: {counts['missed', i]} of {counts['faults', i]}" for i, error in enumerate(errors)]
+        missed = misses(counts, errors)
         table.append([kind, counts["pairs"], counts["differing"], counts["alarms"], *missed, counts["unstated"]])
-
     print(tabulate(table, ["step", "clean", "differ", "alarms", "missed", "", "", "unstated"]))
-    print(f"\n{total['alarms']} false alarms in {total['pairs']} clean pairs.\n\n{comparison}\n\n{harness.machine()}")
+    print(f"\n{total['alarms']} false alarms in {total['pairs']} clean pairs.\n")
+
+    table = []
+    for title in OTHER_RULES:
+        counts = scores[title]
+        table.append([title, counts["pairs"], counts["alarms"], *misses(counts, ERRORS["gradients"])])
+    print(tabulate(table, ["other rule", "clean", "alarms", "missed", "", ""]))
+    print(f"\n{harness.machine()}")
+
     misses_too_many = total["missed", 0] > (1 - LEAST_SHARE_CAUGHT) * total["faults", 0]
     return int(total["alarms"] > 0 or misses_too_many)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=252)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--only", choices=KINDS)
+    parser.add_argument("--batches", type=int, default=6)
     parser.add_argument("--keep", type=Path)
     options = parser.parse_args()
 
-    seeds = range(options.first, options.first + options.models)
-    if options.only:
-        seeds = [seed for seed in seeds if kind_of_seed(seed) == options.only]
-
-    with tempfile.TemporaryDirectory() as folder:
-        out = (options.keep or Path(folder, "results")).absolute()
-        if not out.exists():
-            run(seeds, out)
-        return report(out)
+    scores = collections.defaultdict(collections.Counter)
+    with tempfile.TemporaryDirectory() as scratch:
+        for batch in range(options.batches):
+            first = batch * SEEDS_IN_BATCH
+            out = Path(options.keep or scratch, f"from-seed-{first}").absolute()
+            if not out.exists():
+                run(range(first, first + SEEDS_IN_BATCH), out)
+            score_batch(out, scores)
+    return report(scores)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,14 @@ TRUNCATION_PER_PRODUCT = 0.5
 MOST_TRUNCATION = 0.25
 
 
-def for_long_sum(terms: int, eps: float, scale: float) -> float:
+def error_of_sum(terms: int) -> float:
+    """Return the most by which a float32 sum of equal terms is off, as a share of it."""
+    return SUM_ERROR_PER_TERM * terms * FLOAT32_EPS
+
+
+def for_long_sum(terms: int, scale: float) -> float:
     """Allow for a sum whose terms no input changes, such as the gradient of a bias under a mean."""
-    return min(SUM_ERROR_PER_TERM * terms * eps, MOST_SUM_ERROR) * scale
+    return min(error_of_sum(terms), MOST_SUM_ERROR) * scale
 
 
 def for_confidence(cross_entropy: float | None, scale: float) -> float:

@@ -116,7 +116,7 @@ def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:
     is_disturbed = False
     for finding in first.findings:
         second = seconds.get(finding.name)
-        if second is None or finding.verdict not in AGREEING:
+        if second is None or finding.verdict not in AGREEING or finding.has_fixed_signs:
             findings.append(finding)
         elif second.verdict == "diverges":
             findings.append(dataclasses.replace(second, is_pinned=True))

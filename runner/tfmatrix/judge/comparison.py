@@ -29,6 +29,7 @@ class Comparison:
     figures_key: str
     second_look: SecondLook | None = None
     unlike_draws: tuple[UnlikeDraws, ...] = ()
+    were_signs_tried: bool = False
 
     @property
     def accepted(self) -> bool:
@@ -67,6 +68,7 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         figures_key=key,
         second_look=outcome.second_look,
         unlike_draws=outcome.unlike_draws,
+        were_signs_tried=outcome.were_signs_tried,
     )
 
 
@@ -81,9 +83,9 @@ def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> dict[str
         _, stored = found
     figures = elementwise.figures(a, b, outcome.firsts, stored).tensors
 
-    # The elements are those of the first look, where noise covers a fault that only the second shows.
-    pinned = {finding.name for finding in outcome.findings if finding.is_pinned}
-    return {name: figure for name, figure in figures.items() if name not in pinned}
+    # The elements are those of the arms' own runs, and say nothing of a verdict that rests on other runs.
+    judged_otherwise = {finding.name for finding in outcome.findings if finding.is_pinned or finding.has_fixed_signs}
+    return {name: figure for name, figure in figures.items() if name not in judged_otherwise}
 
 
 def _worst_first(failing: Sequence[Finding], verdict: str) -> list[Finding]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from tfmatrix.judge import allowances, draws, spellings, starts
+from tfmatrix.judge import allowances, draws, signs, spellings, starts
 from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT16_EPS, TensorRuns
@@ -37,11 +37,12 @@ class Outcome:
     second_look: SecondLook | None = None  # None unless `closer.py` found it weak
     unlike_draws: tuple[UnlikeDraws, ...] = ()
     judged: tuple[LoadedArm, LoadedArm] | None = None  # the recordings compared, if they have random layers off
+    were_signs_tried: bool = False  # whether what still diverges does so with the free signs fixed too
 
 
 def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
     """Compare two arms of one case. A layer that draws differently diverges, and the rest is judged without it."""
-    as_recorded = judge_as_recorded(a, b, limit)
+    as_recorded = _judge_up_to_free_signs(a, b, limit)
     unlike = draws.unlike_draws(a, b)
     if not unlike or not any(finding.verdict == "diverges" for finding in as_recorded.findings):
         return as_recorded
@@ -52,6 +53,24 @@ def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcom
     findings = [draws.finding_for(layer, layers_off) for layer in unlike] + rest.findings
     verdict = worst(finding.verdict for finding in findings)
     return dataclasses.replace(rest, verdict=verdict, findings=findings, unlike_draws=tuple(unlike), judged=judged)
+
+
+def _judge_up_to_free_signs(a: LoadedArm, b: LoadedArm, limit: float | None) -> Outcome:
+    as_written = judge_as_recorded(a, b, limit)
+    if as_written.verdict != "diverges":
+        return as_written
+
+    ours = signs.with_fixed_signs(a)
+    theirs = signs.with_fixed_signs(b)
+    if ours is None or theirs is None:
+        return as_written
+
+    findings = signs.reconsidered(as_written.findings, judge_as_recorded(ours, theirs, limit).findings)
+    notes = as_written.notes
+    if any(finding.has_fixed_signs for finding in findings):
+        notes += (signs.NOTE,)
+    verdict = worst(finding.verdict for finding in findings)
+    return dataclasses.replace(as_written, verdict=verdict, findings=findings, notes=notes, were_signs_tried=True)
 
 
 def judge_as_recorded(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
@@ -235,8 +254,8 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
 
 def _note_on_truncation(products: int) -> str:
     return (
-        "without oneDNN, TensorFlow cuts bfloat16 matrix products short where others round them; between the two, "
-        f"a difference under {allowances.for_truncation(products, scale=1):.1%} does not count"
+        "one side rounds its bfloat16 matrix products and the other cuts them short, as TensorFlow's own kernel does; "
+        f"between the two, a difference under {allowances.for_truncation(products, scale=1):.1%} does not count"
     )
 
 

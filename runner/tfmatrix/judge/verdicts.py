@@ -56,6 +56,7 @@ class Finding:
     noise: float | None = None
     response: float | None = None
     is_pinned: bool = False  # whether the verdict and the figures are those of a second look
+    has_fixed_signs: bool = False  # whether they are those of the runs in which free signs were fixed
     visible: float = 0.0  # the smallest relative fault that would have shown, in the part where that is largest
     weakest_part: PartKind = PartKind.WHOLE  # that part
     visible_distance: float = 0.0  # the smallest distance that would have shown in `part`

@@ -80,7 +80,7 @@ class View:
             # Only values as tiny as such a loss can be affected, and those differ by less than ABSOLUTE.
             allowance += min(allowances.for_confidence(terms.cross_entropy, self.scale), self._absolute_tolerance())
             if self._ignores_nudges():
-                allowance += allowances.for_long_sum(terms.longest_sum, self.eps, self.scale)
+                allowance += allowances.for_long_sum(terms.longest_sum, self.scale)
         return allowance
 
     def _ignores_nudges(self) -> bool:

@@ -1,6 +1,6 @@
 """Hints for the differences that the rule is known to mistake for faults. Each needs evidence for its cause."""
 
-from tfmatrix.judge import clauses
+from tfmatrix.judge import allowances, clauses
 from tfmatrix.judge.comparison import Comparison
 from tfmatrix.judge.verdicts import Finding, PartKind
 from tfmatrix.report.phrases import listed
@@ -11,8 +11,6 @@ _TINY_ABSOLUTE_DIFFERENCE = 1e-6
 _LOSS_NEAR_ZERO = 1e-3
 _SMALL_RELATIVE_DIFFERENCE = 0.01
 _NO_RESPONSE = 1e-9
-# With fewer equal terms than this, float32's round-off in a sum stays under the rule's floor.
-_TERMS_OF_LONG_SUM = 2048
 _COSINE_OF_OPPOSITES = -0.999
 
 
@@ -34,6 +32,8 @@ def _free_signs(worst: Finding, comparison: Comparison) -> str | None:
     if elementwise is None or not elementwise.signs_only or worst.part is PartKind.UPDATE:
         return None
 
+    if comparison.were_signs_tried:
+        return None
     if comparison.step.traits is None:  # then only a mix of signs tells it from a plain wrong sign
         if (elementwise.cosine or 0) > _COSINE_OF_OPPOSITES:
             return "The two are equal up to sign, which is innocent only where that is free, as for singular vectors."
@@ -69,9 +69,9 @@ def _is_loss_near_zero(finding: Finding) -> bool:
 
 def _long_sum(worst: Finding, comparison: Comparison) -> str | None:
     step = comparison.step
-    may_have_long_sum = step.traits is None or step.longest_sum >= _TERMS_OF_LONG_SUM
+    could_be_a_sum = step.traits is None or (worst.difference or 0) <= allowances.error_of_sum(step.longest_sum)
     ignores_nudges = worst.response is not None and worst.response < _NO_RESPONSE
-    if may_have_long_sum and ignores_nudges and _is_small(worst):
+    if could_be_a_sum and ignores_nudges and _is_small(worst):
         return "No nudge reaches this output, so round-off in a long sum would stay too."
     return None
 

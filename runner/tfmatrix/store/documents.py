@@ -225,6 +225,7 @@ class Evidence(Document):
     has_fixed_shuffles: bool = False
     further: list["Evidence"] = []  # the same runs again, with more and more of those layers off
     layers_off: list[str] = []  # in one of those
+    fixed_signs: "Evidence | None" = None  # the same runs again, with one sign for each vector whose sign is free
     sketches_only: bool = False  # whether it was recorded without its full tensors
     scheme: str = ""
     start: str = ""  # Fixture.start
@@ -269,6 +270,8 @@ class Evidence(Document):
             blobs.add(self.values)
         for further in self.further:
             blobs |= further.blobs()
+        if self.fixed_signs:
+            blobs |= self.fixed_signs.blobs()
         if self.pinning:
             blobs.add(self.pinning.decisions)
         return blobs

@@ -16,7 +16,7 @@ from .server.job import Job, Restart
 from .shared import names, push
 from .shared.messages import Json
 from .shared.scheme import Array
-from .tf import guards, randomness, settings, shuffles
+from .tf import guards, keras_2_ways, randomness, settings, shuffles
 from .tf.draws import streams
 from .tf.state import State, same_bits
 from .tf.tracker import VariableTracker
@@ -166,6 +166,11 @@ class Trial:
         arguments = [self.model] if self.case.build else []
         step = guards.BoundStep(self.case.step, *arguments)
         self.runner.prepare(step, self.case.wrap, self.inputs, self._current_inventory)
+
+    def trace_again(self) -> None:
+        """Make the step, and every function that it calls, take up a change to the code behind it."""
+        keras_2_ways.forget_traces()
+        self._prepare_step()
 
     def begin(self, nudge: int, units: int) -> dict[str, Array]:
         """Put every variable back to its start under a nudge. Returns the inputs under the same nudge."""

@@ -84,7 +84,10 @@ def _findings_worth_showing(subject: Subject) -> _Findings:
         )
     worst_first = [finding for finding in worst_first if not finding.is_pinned]
     if not worst_first:
-        worst_first = sorted(comparison.findings, key=lambda finding: -finding.distance)
+        as_written = [finding for finding in comparison.findings if not finding.has_fixed_signs]
+        worst_first = sorted(as_written, key=lambda finding: -finding.distance)
+    if not worst_first:
+        raise Problem("the two sides differ only in the free signs of their vectors, so a script has no fault to show")
 
     # What the step returns is the easiest to read, and an optimizer's slots are the hardest to find.
     outputs = []

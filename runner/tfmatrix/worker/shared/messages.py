@@ -307,6 +307,7 @@ class Recording:
     has_fixed_shuffles: bool = False
     truncates_products: bool = False
     further: list[Json] = field(default_factory=list)
+    fixed_signs: Json | None = None
     extra: Json = field(default_factory=dict)
     pinning: Json | None = None
     replays: list[Json] = field(default_factory=list)

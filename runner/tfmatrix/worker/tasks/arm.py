@@ -15,7 +15,7 @@ from ..shared import names, push, scheme
 from ..shared.messages import FixtureSpec, Recording, RunArm
 from ..shared.scheme import Array
 from ..trial import Trial
-from . import drift, layers_off, replays
+from . import drift, fixed_signs, layers_off, replays
 
 UNNUDGED_RUNS = (0, 0)
 
@@ -133,6 +133,7 @@ def run(job: Job, task: RunArm) -> Recording:
     if recording.draws:  # the arm has its result, and must keep it whatever becomes of the further runs
         job.report(recording, provisional=True)
     recording = layers_off.with_layers_off(trial, recording, record_arm)
+    recording = fixed_signs.with_fixed_signs(trial, recording, record_arm)
 
     def record_replay(changed: Trial) -> Recording:
         return layers_off.with_layers_off(changed, record_arm(changed), record_arm)

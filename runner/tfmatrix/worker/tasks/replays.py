@@ -78,8 +78,7 @@ class WatchedTrial(Trial):
 
     def switch_on(self, way: keras_2_ways.Keras2Way) -> None:
         way.is_on = True
-        keras_2_ways.forget_traces()
-        self._prepare_step()
+        self.trace_again()
         self.corrected.clear()
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..shared.scheme import Array
 from ..shared.traits import Trait
+from . import ties
 
 _CROSS_ENTROPIES = {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
 _OPS_BY_TRAIT = {
@@ -20,9 +20,6 @@ _OPS_BY_TRAIT = {
 }
 _SUMS = {"BiasAddGrad", "Mean", "Sum"}
 _PRODUCTS = {"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "MatMul"}
-_PICKS = {"ArgMax", "ArgMin", "TopKV2"}
-# Two values tie if they are closer than this share of the largest in their row, which is a few times float32's eps.
-_TIE_SHARE_OF_PEAK = 5e-7
 
 
 class OpsUsed:
@@ -49,7 +46,7 @@ class OpsUsed:
             return
         if op in _CROSS_ENTROPIES and _count(results[0]):
             self._cross_entropies.append(float(np.mean(results[0].numpy(), dtype=np.float64)))
-        if op in _PICKS and Trait.TIES not in self.traits and _has_ties(op, *inputs):
+        if op in ties.PICKS and Trait.TIES not in self.traits and ties.has_ties(op, *inputs):
             self.traits.add(Trait.TIES)
 
     def cross_entropy(self) -> float | None:
@@ -58,26 +55,6 @@ class OpsUsed:
         if not finite:
             return None
         return sum(finite) / len(finite)
-
-
-def _has_ties(op: str, candidates: Any, axis_or_count: Any) -> bool:
-    """Say whether round-off could change what an op picks from floats."""
-    values = np.asarray(candidates)
-    if values.dtype.kind in "iub" or values.size == 0:
-        return False
-
-    if op == "TopKV2":
-        return _best_are_close(-values.astype(np.float64), count=int(axis_or_count))
-    rows = np.moveaxis(values, int(axis_or_count), -1).astype(np.float64)
-    return _best_are_close(rows if op == "ArgMin" else -rows, count=1)
-
-
-def _best_are_close(rows: Array, count: int) -> bool:
-    """Say whether, in some row, one of the `count` smallest values ties with the next."""
-    best = np.sort(rows, axis=-1)[..., : count + 1]
-    peaks = np.where(np.isfinite(rows), np.abs(rows), 0).max(axis=-1, keepdims=True)
-    with np.errstate(invalid="ignore"):
-        return bool((np.diff(best, axis=-1) <= _TIE_SHARE_OF_PEAK * peaks).any())
 
 
 def _count(tensor: Any) -> int:
