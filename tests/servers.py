@@ -1,9 +1,12 @@
 """Start real servers on loopback, each for the length of a block."""
 
 import contextlib
+import functools
+import http.server
 import os
 import socket
 import subprocess
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +48,37 @@ def registry(folder):
     )
     with serving([program("docker-registry"), "serve", config], port):
         yield f"127.0.0.1:{port}"
+
+
+@dataclass(frozen=True)
+class WebServer:
+    address: str
+    requests: list[str]  # the path of each
+
+
+@contextlib.contextmanager
+def web(folder):
+    """Serve the files of a folder. /cut promises more bytes than it sends."""
+    requests = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            if self.path == "/cut":
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 100\r\n\r\nhalf")
+            else:
+                super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    folder.mkdir(exist_ok=True)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield WebServer(f"http://127.0.0.1:{server.server_port}", requests)
+        finally:
+            server.shutdown()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from stub_backend.forked import ForkedCommand
+from tfmatrix import digests
 from tfmatrix.backends.docker.containers import owner_label
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import obtain
@@ -51,6 +52,21 @@ def in_private_mounts(script, *words):
     if subprocess.run([*command, "true"], capture_output=True).returncode:
         lacking("this machine gives no private mount namespace")
     return [*command, "sh", "-c", script, "sh", *words]
+
+
+def without_overlay():
+    """The words before a command that may mount nothing, and gets no usable user namespace, as on Ubuntu 24.04."""
+    return in_private_mounts('exec "$@"', program("setpriv"), "--bounding-set=-sys_admin,-setfcap")
+
+
+def contents(folder, but=()):
+    """All that a folder holds, to tell later whether it has changed. `but` names entries to leave out."""
+    found = {}
+    for path in folder.rglob("*"):
+        place = path.relative_to(folder)
+        if place.parts[0] not in but:
+            found[str(place)] = path.is_file() and (digests.of_file(path), path.stat().st_mtime_ns)
+    return found
 
 
 def wait_for(condition, seconds=180):
@@ -154,9 +170,9 @@ class Project:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, text=True, **pipes)
 
-    def tfmatrix(self, *words, status=0, env=None):
+    def tfmatrix(self, *words, status=0, env=None, prefix=()):
         """Run the command, and check its exit code unless `status` is None."""
-        process = self.start(*words, env=env)
+        process = self.start(*words, env=env, prefix=prefix)
         out, errors = process.communicate()
         assert status in (None, process.returncode) and "this is a bug" not in errors, f"{out}\n{errors}"
         return subprocess.CompletedProcess(words, process.returncode, out, errors)
@@ -164,8 +180,8 @@ class Project:
     def rows(self, results="results"):
         return Rows(json.loads(self.tfmatrix("report", results, "--format", "json").stdout)["rows"])
 
-    def run(self, *words, status=0, env=None):
-        self.last = self.tfmatrix("run", "--format", "json", *words, status=status, env=env)
+    def run(self, *words, status=0, env=None, prefix=()):
+        self.last = self.tfmatrix("run", "--format", "json", *words, status=status, env=env, prefix=prefix)
         return Rows(json.loads(self.last.stdout)["rows"])
 
 

@@ -64,8 +64,11 @@ def test_parts_without_one_fixture_are_incomparable_and_a_missing_part_did_not_r
 def test_the_workflow_passes_actionlint(project):
     hosts = '[[cell]]\nplatform = "linux/arm64"\n[[cell]]\nhost = "mini"\n'
     hosts += '[hosts.mini]\nssh = "mini"\nplatform = "macos/arm64"'
-    project.matrix(cases='["resnet50"]', axes=hosts)
+    project.write("train.py", "")
+    project.matrix(cases='["resnet50", { capture = "train.py" }]', top='pass_env = ["DATA_TOKEN"]', axes=hosts)
     text = project.tfmatrix("workflow").stdout
+    assert "DATA_TOKEN: ${{ secrets.DATA_TOKEN }}" in text
+    assert text.count("--unprotected") == 4
     assert {"ubuntu-24.04", "ubuntu-24.04-arm", "macos-15"} == set(re.findall(r"runs-on: (\S+)", text))
     subprocess.run([program("actionlint"), project.write("tfmatrix.yml", text)], check=True)
 

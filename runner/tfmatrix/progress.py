@@ -1,6 +1,7 @@
 """What is going on. `Progress` tells nobody, and `ShownProgress` tells stderr."""
 
 import contextlib
+import select
 import sys
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SECONDS_BETWEEN_LOOKS_FOR_ANSWER = 0.1
 _LONGEST_DESCRIPTION = 55
 
 
@@ -16,6 +18,16 @@ class Progress:
 
     def say(self, text: str) -> None:
         """Tell something that should stay in sight."""
+
+    def can_ask(self) -> bool:
+        return False
+
+    def ask(self, question: str) -> bool:
+        """Put a question to the user. With nobody to ask, the answer is no."""
+        return False
+
+    def stop_asking(self) -> None:
+        """Give up a question that still waits for its answer."""
 
     def expect(self, count: int) -> None:
         """Add to the count of arms that are to run."""
@@ -56,6 +68,7 @@ class ShownProgress(Progress):
         self._total = 0
         self._last_logged = time.monotonic()
         self._live: Any = None
+        self._is_asking = False
 
     def __enter__(self) -> "ShownProgress":
         if sys.stderr.isatty():
@@ -74,6 +87,33 @@ class ShownProgress(Progress):
     def say(self, text: str) -> None:
         with self._lock:
             print(text, file=sys.stderr, flush=True)
+
+    def can_ask(self) -> bool:
+        return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def ask(self, question: str) -> bool:
+        if not self.can_ask():
+            return False
+        self._is_asking = True
+        with self._lock:
+            self.close()
+            print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+
+        answer = self._typed_line()  # without the lock, which the main thread needs on its way out after Ctrl-C
+        if self._live and answer:
+            self._live.start()
+        return answer.strip().lower() in ("y", "yes")
+
+    def _typed_line(self) -> str:
+        """Ctrl-C goes to the main thread, so this one may not wait in a read."""
+        while self._is_asking:
+            is_typed, _, _ = select.select([sys.stdin], [], [], _SECONDS_BETWEEN_LOOKS_FOR_ANSWER)
+            if is_typed:
+                return sys.stdin.readline()
+        return ""
+
+    def stop_asking(self) -> None:
+        self._is_asking = False
 
     def expect(self, count: int) -> None:
         with self._lock:

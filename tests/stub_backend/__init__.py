@@ -10,6 +10,7 @@ ship with tfmatrix can be used without a package index.
 """
 
 import compileall
+import json
 import os
 import shutil
 import sys
@@ -57,8 +58,9 @@ class StubBackend(Backend):
         }
 
         def launch(variables):
+            prefix = json.loads(os.environ.get("STUB_PREFIX", "[]"))  # a command that makes it seem another machine
             return PipeChannel(
-                [sys.executable, "-S", "-c", BOOT, os.environ["STUB_WORKER"]], env=variables | own_variables
+                [*prefix, sys.executable, "-S", "-c", BOOT, os.environ["STUB_WORKER"]], env=variables | own_variables
             )
 
         return Runtime(identity={}, launch=launch)

@@ -1,6 +1,6 @@
 """Describe what a backend provides: a built environment in which workers can be started."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -42,4 +42,7 @@ class Runtime:
     identity: dict[str, str]  # all that could change a result, apart from the lock and the machine
     launch: Callable[[dict[str, str]], Channel]  # starts a worker, given all of its environment variables
     emulated: bool = False
+    is_container: bool = False  # whether its workers have a file system of their own, which ends with them
+    # Like `launch`, for workers that would not otherwise see these paths of the host.
+    launch_with_data: Callable[[dict[str, str], Sequence[str]], Channel] | None = None
     backend: str = ""  # `Placement` fills in the name from the table

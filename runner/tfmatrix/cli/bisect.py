@@ -25,6 +25,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--matrix", type=Path, metavar="PATH", help="default: matrix.toml, if there is one")
     options.add_closer(parser)
     options.add_backend(parser)
+    options.add_script_options(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
 
 

@@ -1,6 +1,7 @@
 """tfmatrix build"""
 
 import argparse
+import dataclasses
 
 from tfmatrix.cli import options
 from tfmatrix.cli.main import CANNOT
@@ -21,6 +22,8 @@ def main(args: argparse.Namespace) -> int:
 
     matrix = options.matrix(args)
     cells = matrix.pick_cells(args.cell)
+    # No case runs, so the shell need not have their variables.
+    matrix = dataclasses.replace(matrix, cases=[], config=matrix.config.model_copy(update={"pass_env": []}))
     with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:
         outcomes = build_all(executor, cells)
 

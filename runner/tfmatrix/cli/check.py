@@ -25,6 +25,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: results")
     parser.add_argument("--format", choices=("table", "markdown", "json"), default="table", help="default: table")
     options.add_backend(parser)
+    options.add_script_options(parser)
     parser.add_argument("--fresh", action="store_true", help="run it again, even if nothing has changed")
 
 

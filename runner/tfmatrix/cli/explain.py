@@ -28,6 +28,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--matrix", type=Path, metavar="PATH", help="default: the one that made the results, or matrix.toml"
     )
     options.add_backend(parser)
+    options.add_script_options(parser)
     options.add_here(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
 

@@ -62,6 +62,13 @@ def add_backend(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_script_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--env", action="append", default=[], metavar="NAME", help="pass on this shell variable")
+    parser.add_argument(
+        "--unprotected", action="store_true", help="run a script even where its writes cannot be contained"
+    )
+
+
 def add_here(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--here", action="store_true", help="run the cells of other hosts on this machine, as in CI")
 
@@ -81,7 +88,13 @@ def backend(args: argparse.Namespace) -> str:
 def execution(args: argparse.Namespace) -> "ExecutionOptions":
     from tfmatrix.execution.executor import ExecutionOptions
 
-    return ExecutionOptions(backend=backend(args), jobs=args.jobs, fresh=getattr(args, "fresh", False))
+    return ExecutionOptions(
+        backend=backend(args),
+        jobs=args.jobs,
+        fresh=getattr(args, "fresh", False),
+        env=tuple(getattr(args, "env", ())),
+        unprotected=getattr(args, "unprotected", False),
+    )
 
 
 def default_platform(args: argparse.Namespace) -> str:

@@ -2,17 +2,28 @@
 
 import contextlib
 import itertools
+import queue
 import re
 import threading
-from collections.abc import Iterable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
 
 from tfmatrix.backends.runtime import Channel
 from tfmatrix.errors import NotRun, NotStored
 from tfmatrix.execution.worker_code import worker_code
 from tfmatrix.store.content import ContentStore
 from tfmatrix.worker.shared import wire
-from tfmatrix.worker.shared.messages import Answer, Blob, Cause, Limits, Machine, Request, StartJob, Stopping
+from tfmatrix.worker.shared.messages import (
+    Answer,
+    Blob,
+    Cause,
+    Delivery,
+    Download,
+    Limits,
+    Machine,
+    Request,
+    StartJob,
+    Stopping,
+)
 
 # What reading raises when the other end has gone away, or has said something that is not a message.
 _LOST = (EOFError, OSError, ValueError, KeyError)
@@ -32,7 +43,7 @@ class Connection:
         self._state = threading.Lock()
         self._job_numbers = itertools.count()
         self._sent_blobs: set[str] = set()
-        self._waiting: dict[int, Future[Answer]] = {}
+        self._waiting: dict[int, queue.SimpleQueue[Answer | Download | NotRun]] = {}  # what each job is to hear
         self._spoilt: dict[int, NotRun] = {}  # the jobs of which a blob could not be stored
 
     def greet(self) -> Machine:
@@ -56,22 +67,30 @@ class Connection:
             heard += wire.take(self._channel.read, 1)
             heard = heard[-len(wire.GREETING) :]
 
-    def perform(self, request: Request, limits: Limits, blobs: Iterable[str]) -> Answer:
+    def perform(
+        self, request: Request, limits: Limits, blobs: Iterable[str], fetch: Callable[[Download], Delivery]
+    ) -> Answer:
         """Run one job, having sent those of `blobs` that this worker lacks. The blobs that it makes are stored."""
-        answer: Future[Answer] = Future()
-        with self._writing:
-            with self._state:
-                if self.end_reason:
-                    raise NotRun(self.end_reason)
-                number = next(self._job_numbers)
-                self._waiting[number] = answer
+        with self._state:
+            if self.end_reason:
+                raise NotRun(self.end_reason)
+            number = next(self._job_numbers)
+            news = self._waiting[number] = queue.SimpleQueue()
+        self._send(StartJob(number, request, limits), blobs)
 
-            with contextlib.suppress(*_LOST):  # the listener learns why, and fails the job
-                for digest in sorted(set(blobs) - self._sent_blobs):
-                    wire.send(self._channel.write, Blob(digest), self._store.blob(digest))
-                    self._sent_blobs.add(digest)
-                wire.send(self._channel.write, StartJob(number, request, limits))
-        return answer.result()
+        while isinstance(heard := news.get(), Download):
+            delivery = fetch(heard)
+            self._send(delivery, [delivery.blob] if delivery.blob else [])
+        if isinstance(heard, NotRun):
+            raise heard
+        return heard
+
+    def _send(self, message: object, blobs: Iterable[str]) -> None:
+        with self._writing, contextlib.suppress(*_LOST):  # the listener learns why, and fails the job
+            for digest in sorted(set(blobs) - self._sent_blobs):
+                wire.send(self._channel.write, Blob(digest), self._store.blob(digest))
+                self._sent_blobs.add(digest)
+            wire.send(self._channel.write, message)
 
     def _listen(self) -> None:
         stopping = None
@@ -89,7 +108,7 @@ class Connection:
         with self._state:
             self.end_reason = reason
             for waiting in self._waiting.values():
-                waiting.set_exception(NotRun(reason))
+                waiting.put(NotRun(reason))
 
     def _read_until_stopping(self) -> Stopping:
         while True:
@@ -97,7 +116,9 @@ class Connection:
             if isinstance(message, Stopping):
                 return message
             if isinstance(message, Answer):
-                self._deliver(message)
+                self._waiting.pop(message.job).put(self._spoilt.pop(message.job, message))
+            elif isinstance(message, Download):
+                self._waiting[message.job].put(message)
             elif isinstance(message, Blob) and message.job is not None:
                 self._keep_blob(message.job, message.digest, payload)
             else:
@@ -110,13 +131,6 @@ class Connection:
             self._store.put_blob(data, digest)
         except OSError as error:
             self._spoilt[job] = NotStored("evidence", error)
-
-    def _deliver(self, answer: Answer) -> None:
-        waiting = self._waiting.pop(answer.job)
-        if answer.job in self._spoilt:
-            waiting.set_exception(self._spoilt.pop(answer.job))
-        else:
-            waiting.set_result(answer)
 
     def close(self, reason: str = "the worker was closed") -> None:
         self.end_reason = self.end_reason or reason

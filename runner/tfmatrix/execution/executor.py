@@ -4,19 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from tfmatrix import digests
 from tfmatrix.backends.table import AUTO
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, NotStored
-from tfmatrix.execution import jobs, provisions, reuse
+from tfmatrix.execution import jobs, passed_variables, provisions, reuse
+from tfmatrix.execution.consent import Consent
+from tfmatrix.execution.downloads import Downloader
 from tfmatrix.execution.environment_pool import EnvironmentPool
 from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import MadeOnce
 from tfmatrix.execution.worker_code import worker_digest
-from tfmatrix.execution.worker_pool import WorkerPool, variables_for
+from tfmatrix.execution.worker_pool import WorkerPool, variables_for, worker_key
 from tfmatrix.plan import kinds
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
@@ -25,7 +27,7 @@ from tfmatrix.progress import Progress
 from tfmatrix.store.cache import Cache
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.shared import wire
-from tfmatrix.worker.shared.messages import Answer, CaseFacts, Describe, Failure, Limits, Probe, Request, Shelter
+from tfmatrix.worker.shared.messages import Answer, CaseFacts, Cause, Describe, Failure, Limits, Probe, Request, Shelter
 
 _USUAL_PEAK = 1 << 30  # bytes, for a case that has not run yet
 _SHARE_OF_MEMORY = 0.9  # that one arm may take, unless the matrix says
@@ -36,6 +38,8 @@ class ExecutionOptions:
     backend: str = AUTO
     jobs: int | None = None  # arms at once on a host; by default, by its cores and memory
     fresh: bool = False  # whether to run again what the cache has
+    env: tuple[str, ...] = ()  # the names of shell variables to pass on, besides the matrix's `pass_env`
+    unprotected: bool = False  # whether a script may run where its writes cannot be contained
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,13 @@ class Executor:
         self.progress = progress
         context = BuildContext(matrix.folder, cache, progress, lock_folder=matrix.lock_folder)
         self.environments = EnvironmentPool(matrix.config, options.backend, context)
-        self.workers = WorkerPool(self.environments, cache, options.jobs)
+        self._variables = passed_variables.read([*matrix.config.pass_env, *options.env])
+        self._folders: dict[str, provisions.PackedFolder] = {}  # by the case's name
+        for case in matrix.cases:
+            if case.surroundings:
+                self._folders[case.name] = provisions.pack(case.surroundings, self._variables, cache)
+        in_place = provisions.paths_in_place(self._folders.values())
+        self.workers = WorkerPool(self.environments, cache, options.jobs, in_place)
         self.fixture = functools.lru_cache(64)(functools.partial(cache.get, Fixture))
         # The counts of arms.
         self.ran = 0
@@ -64,7 +74,9 @@ class Executor:
         self._fresh = options.fresh
         self._counting = threading.Lock()
         self._files: MadeOnce[str] = MadeOnce()
-        self._folders: dict[str, provisions.PackedFolder] = {}  # by the case's name
+        self._consent = Consent(options.unprotected, progress)
+        self._downloader = Downloader(cache, progress, options.fresh)
+        self._turns: dict[Hashable, threading.Lock] = {}  # by worker_key
         self._descriptions: MadeOnce[Description] = MadeOnce()
         self._peaks: dict[str, int] = {}  # the most memory that a job has taken, by its case's digest
 
@@ -76,8 +88,6 @@ class Executor:
                 files[place] = self.cache.put_blob(case.source.encode())
             else:
                 files[place] = self._files.get(path, functools.partial(self.cache.put_file, path))
-        if case.surroundings and case.name not in self._folders:
-            self._folders[case.name] = provisions.pack(case.surroundings, self.cache)
         return CaseRecord(
             name=case.name,
             kind=case.kind,
@@ -91,9 +101,12 @@ class Executor:
 
     def provided(self, case: CaseRecord | None) -> list[str]:
         """List digests of what a case gets beyond its own files, for the keys of the cache."""
+        found = []
         if case and case.name in self._folders:
-            return [self._folders[case.name].state]
-        return []
+            found.append(self._folders[case.name].state)
+        if case and self._variables:
+            found.append(digests.of_data(self._variables))
+        return found
 
     def describe(self, cell: Cell, case: CaseRecord) -> Description:
         """Have the cell import the case. Each cell does, since what a case defines may depend on the version."""
@@ -144,22 +157,45 @@ class Executor:
         if job.case:
             blobs.update(job.case.files.values())
             peak = self._peaks.get(job.case.digest, 0)
-            if folder := self._folders.get(job.case.name):
-                blobs.update(folder.blobs)
-                request = dataclasses.replace(request, shelter=Shelter(folder.layout))
         if fixture := self._fixture_of(job):
             blobs.update(fixture.blobs())
             peak = max(peak, fixture.peak)
 
         limiter = self.workers.limiter(job.cell)
-        with limiter.entered(peak or _USUAL_PEAK), self.progress.doing(str(job), slow=False):
-            answer = self.workers.connection(job.cell).perform(request, self._limits(job.cell), blobs)
+        with self._turn(job.cell), limiter.entered(peak or _USUAL_PEAK), self.progress.doing(str(job), slow=False):
+            answer = self._hand_over(job, request, blobs)
 
         if isinstance(answer.result, Failure) and answer.result.status == "not-run":
             raise NotRun(answer.result.detail)
         if job.case and not isinstance(job.task, Describe):  # an import says little of what a step will take
             self._peaks[job.case.digest] = max(peak, answer.peak)
         return answer
+
+    def _turn(self, cell: Cell) -> contextlib.AbstractContextManager[object]:
+        """The jobs of a container share its absolute paths, so where scripts write to those, one runs at a time."""
+        if self._folders and self.environments.runtime(cell).is_container:
+            return self._turns.setdefault(worker_key(cell), threading.Lock())
+        return contextlib.nullcontext()
+
+    def _hand_over(self, job: Job, request: Request, blobs: set[str]) -> Answer:
+        """Have the worker do a job, with what its case gets beyond its own files."""
+        folder = self._folders.get(job.case.name) if job.case else None
+        if job.case:
+            request = dataclasses.replace(request, variables=self._variables)
+        if folder:
+            is_container = self.environments.runtime(job.cell).is_container
+            shelter = Shelter(folder.layout, is_container, may_be_unprotected=self._consent.holds_for(job.cell))
+            request = dataclasses.replace(request, shelter=shelter)
+            blobs = blobs | folder.blobs
+
+        connection = self.workers.connection(job.cell)
+        answer = connection.perform(request, self._limits(job.cell), blobs, self._downloader.fetch)
+
+        needs_consent = isinstance(answer.result, Failure) and answer.result.cause is Cause.UNPROTECTED
+        if needs_consent and job.case and folder:
+            self._consent.obtain(job.cell, job.case.entry, folder.exposed())
+            return self._hand_over(job, request, blobs)
+        return passed_variables.without_values(answer, self._variables)
 
     def remember(self, job: Job, answer: Answer) -> str:
         """Store an answer as evidence, for later runs too if it would be the same in them. Returns its digest."""
@@ -202,6 +238,8 @@ class Executor:
 
     def close(self) -> None:
         self.workers.is_closed = True  # first, so that a stopped build reads as an interruption
+        self._downloader.is_closed = True
+        self.progress.stop_asking()
         self.environments.close()
         self.workers.close()
 

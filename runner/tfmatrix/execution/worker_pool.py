@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
-from tfmatrix.backends.runtime import Runtime
+from tfmatrix.backends.runtime import Channel, Runtime
 from tfmatrix.environments.requirements import uses_legacy_keras
 from tfmatrix.errors import NotRun
 from tfmatrix.execution.connection import Connection
@@ -49,12 +49,16 @@ def worker_key(cell: Cell) -> Hashable:
 class WorkerPool:
     """Safe to call from many threads. Its methods raise NotRun or Unsupported for a cell that cannot work."""
 
-    def __init__(self, environments: EnvironmentPool, store: ContentStore, jobs: int | None) -> None:
+    def __init__(
+        self, environments: EnvironmentPool, store: ContentStore, jobs: int | None, in_place: Sequence[str] = ()
+    ) -> None:
+        """`in_place` has the paths of this machine that cases read where they are."""
         self.jobs = jobs  # arms at once on a host, if the user said
         self.is_closed = False
 
         self._environments = environments
         self._store = store
+        self._in_place = in_place
         # These three are by worker_key.
         self._connections: dict[Hashable, Connection] = {}
         self._starting: dict[Hashable, threading.Lock] = {}
@@ -90,8 +94,13 @@ class WorkerPool:
         if ended.end_cause is Cause.NO_TENSORFLOW:
             raise NotRun(ended.end_reason)
 
+    def _launch(self, cell: Cell, runtime: Runtime) -> Channel:
+        if runtime.launch_with_data and self._in_place:
+            return runtime.launch_with_data(variables_for(cell), self._in_place)
+        return runtime.launch(variables_for(cell))
+
     def _start(self, key: Hashable, cell: Cell, runtime: Runtime) -> Connection:
-        connection = Connection(runtime.launch(variables_for(cell)), self._store)
+        connection = Connection(self._launch(cell, runtime), self._store)
         self._connections[key] = connection  # before the greeting, so that close() can end it
         machine = connection.greet()
         if machine.platform != cell.environment.platform:

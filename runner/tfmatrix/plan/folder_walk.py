@@ -20,11 +20,12 @@ _MARKS_OF_SKIPPED_FOLDERS = (
     {"manifest.json", "evidence", "blobs"},  # an artifact store may drop the marker
 )
 _LOCKS = ("images", "locks")
+MOST_LISTED_FILES = 5000  # a folder of more, and with no code, is listed as one thing
 
 
 @dataclass
 class Tree:
-    files: FilesByPlace = field(default_factory=dict)
+    files: FilesByPlace = field(default_factory=dict)  # and the folders that are listed as one thing
     folders: set[str] = field(default_factory=set)  # a script may count on an empty one
 
     def add(self, other: "Tree") -> None:
@@ -65,8 +66,14 @@ def _add_folder(tree: Tree, folder: Path, place: str, above: tuple[Path, ...]) -
     entries = _entries(folder)
     if _is_skipped(folder, {entry.name for entry in entries}):
         return
+
+    inner = Tree()
+    _add_entries(inner, entries, place, (*above, real))
     tree.folders.add(place)
-    _add_entries(tree, entries, place, (*above, real))
+    if len(inner.files) > MOST_LISTED_FILES and not any(name.endswith(".py") for name in inner.files):
+        tree.files[place] = folder
+    else:
+        tree.add(inner)
 
 
 def _is_skipped(folder: Path, names: set[str]) -> bool:

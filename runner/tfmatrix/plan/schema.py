@@ -27,6 +27,7 @@ from tfmatrix.plan.values import (
     ModuleNames,
     Packages,
     PackageSets,
+    PassedNames,
     Platform,
     Positive,
     PythonVersion,
@@ -219,6 +220,7 @@ class Config(Table):
     timeout: Positive = Field(600, description="Seconds an arm.")
     memory: Bytes | None = Field(None, description='Memory an arm, such as "4GB"; by default 90% of the host\'s.')
     files: Texts = Field([], description="Sent with the cases; folders go on the import path.")
+    pass_env: PassedNames = Field([], description="The names of shell variables that the cases get.")
     closer: Switch = Field(False, description="Take a second look wherever a fault of 1% or more could hide.")
     emulate: Switch = Field(False, description="Run linux/arm64 on x86 under qemu.")
     base: Text | None = Field(None, description="Your own base image.")

@@ -102,6 +102,8 @@ def _follow_mentions(script: Script, tree: Tree, mentioned: Mentions) -> set[str
         for place in _places_of(mentioned, tree) - used:
             used.add(place)
             path = tree.files[place]
+            if not path.is_file():
+                continue
             if path.suffix == ".py":
                 mentioned.add(mentions.in_code(path.read_bytes()))
             elif path.suffix in mentions.SETTINGS_SUFFIXES:
@@ -153,7 +155,10 @@ def _has_module(folder: Path, module: str) -> bool:
 
 def _choose_copied(files: FilesByPlace, used: set[str]) -> set[str]:
     """Take what the script is known to use, then other code, then the rest, each from the smallest up."""
-    sizes = {place: path.stat().st_size for place, path in files.items() if not place.startswith("/")}
+    sizes = {}
+    for place, path in files.items():
+        if path.is_file() and not place.startswith("/"):
+            sizes[place] = path.stat().st_size
 
     def rank(place: str) -> tuple[bool, bool, int]:
         return place not in used, not place.endswith(".py"), sizes[place]

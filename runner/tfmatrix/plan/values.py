@@ -29,6 +29,7 @@ _SIZE = r"\s*(?P<number>\d+(?:\.\d+)?)\s*(?P<unit>[kmgt]i?)b?\s*"
 _ADDRESS_WITH_CREDENTIALS = r"://[^/\s]*@"
 _VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _OUR_VARIABLES = "TFMATRIX_"
+_READ_AT_START = ("TF_", "XLA_", "ONEDNN_", "DNNL_", "KERAS_", "OMP_", "MKL_", "CUDA_", "LD_", "DYLD_", "PYTHON")
 
 
 def _word(value: object) -> str:
@@ -171,7 +172,22 @@ def _module_name(value: object) -> str:
     return name
 
 
+def passed_name(value: object) -> str:
+    """Check the name of a shell variable that is to be passed on."""
+    name, equals, _ = str(value).partition("=")
+    if equals:
+        raise ValueError(f"give only the name {name}, and set its value in your shell")
+    if not isinstance(value, str) or not re.fullmatch(_VARIABLE_NAME, value):
+        raise ValueError(f"{value} is not the name of a variable; write it without a $")
+    if value in ("HOME", "TMPDIR", "KERAS_HOME") or value.startswith(_OUR_VARIABLES):
+        raise ValueError(f"{value} cannot be passed on, since each arm has its own")
+    if value.startswith(_READ_AT_START) and value != "TF_CONFIG":
+        raise ValueError(f"{value} is read before a case starts, so set it with the axis `env` of matrix.toml")
+    return value
+
+
 Text = Annotated[str, Field(min_length=1)]
+PassedNames: Any = many(Annotated[str, PlainValidator(passed_name, json_schema_input_type=str)], least=0)
 Texts: Any = many(Text, least=0)
 Arguments = Annotated[list[str], PlainValidator(_arguments, json_schema_input_type=list[str | int] | str)]
 ModuleNames: Any = many(Annotated[str, PlainValidator(_module_name, json_schema_input_type=str)], least=0)

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from tfmatrix.plan import axes
+from tfmatrix.plan import axes, kinds
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.report.phrases import distinct
 
@@ -30,7 +30,7 @@ env:
   TFMATRIX_PACKAGE: {package}
   # Runners have 14 GB of disk, too little to hold each environment and an image of it.
   TFMATRIX_BACKEND: venv
-
+{secrets}
 jobs:
 """
 _SETUP = """\
@@ -54,42 +54,46 @@ _RESULTS = f"{_OUT}/results"
 
 def render(matrix: Matrix, path: str, package: str) -> str:
     """Writes the workflow for the matrix file at `path`. `package` is what pip installs to get tfmatrix."""
-    jobs = {"freeze": _freeze_job(path, matrix.baseline.environment.platform)}
+    arguments = shlex.quote(path)
+    if any(kinds.KINDS[case.kind].is_captured for case in matrix.cases):
+        arguments += " --unprotected"  # a runner is thrown away after its job
+    jobs = {"freeze": _freeze_job(arguments, matrix.baseline.environment.platform)}
 
     # A platform's cells share one job, since two jobs on one label can get different CPUs.
     platforms = distinct(cell.environment.platform for cell in matrix.cells)
     for platform in platforms:
-        jobs[_job_name(platform)] = _run_job(path, platform)
+        jobs[_job_name(platform)] = _run_job(arguments, platform)
 
     jobs["merge"] = _merge_job(platforms)
 
     blocks = [f"  {name}:\n{body}" for name, body in jobs.items()]
-    return _HEAD.format(package=json.dumps(package)) + "\n".join(blocks)
+    secrets = "".join(f"  {name}: ${{{{ secrets.{name} }}}}\n" for name in matrix.config.pass_env)
+    return _HEAD.format(package=json.dumps(package), secrets=secrets) + "\n".join(blocks)
 
 
 def _job_name(platform: str) -> str:
     return platform.replace("/", "-")
 
 
-def _cells_of(path: str, platform: str) -> str:
-    """Gives the arguments that pick one platform's cells, to be run on the job's own machine."""
+def _cells_of(arguments: str, platform: str) -> str:
+    """Adds the arguments that pick one platform's cells, to be run on the job's own machine."""
     selection = f"{axes.PLATFORM.name}={platform}"
-    return f"{shlex.quote(path)} --here --default-platform {DEFAULT_PLATFORM} --cell {selection}"
+    return f"{arguments} --here --default-platform {DEFAULT_PLATFORM} --cell {selection}"
 
 
-def _freeze_job(path: str, platform: str) -> str:
+def _freeze_job(arguments: str, platform: str) -> str:
     parts = [
         _SETUP.format(runner=RUNNERS[platform]),
-        _command("Freeze the fixtures", f"tfmatrix freeze {_cells_of(path, platform)} --out {_FIXTURES}"),
+        _command("Freeze the fixtures", f"tfmatrix freeze {_cells_of(arguments, platform)} --out {_FIXTURES}"),
         _upload("fixtures"),
     ]
     return "".join(parts)
 
 
-def _run_job(path: str, platform: str) -> str:
+def _run_job(arguments: str, platform: str) -> str:
     artifact = f"part-{_job_name(platform)}"
     out = f"{_OUT}/{artifact}"
-    run = f"tfmatrix run {_cells_of(path, platform)} --fixtures {_FIXTURES} --out {out}"
+    run = f"tfmatrix run {_cells_of(arguments, platform)} --fixtures {_FIXTURES} --out {out}"
 
     parts = [
         "    needs: freeze\n",

@@ -14,6 +14,7 @@ from tfmatrix.store.documents import FORMAT
 
 BUILT = ("environments", "pythons")
 SCRATCH = "scratch"
+DOWNLOADS = "downloads"  # a file for each address, which holds the digest of a blob
 
 _SIZE_FILE = ".tfmatrix-size"  # in a built folder: how many bytes it had when it was built
 _SIZE_DIGITS = 16  # fixed, so that the file's own size is known

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import disk
-from tfmatrix.store.cache import BUILT, SCRATCH, Cache
+from tfmatrix.store.cache import BUILT, DOWNLOADS, SCRATCH, Cache
 from tfmatrix.store.content import BLOBS, FOLDERS, INDEX
 from tfmatrix.store.documents import Fixture
 
-_TRIMMED_FOLDERS = (*BUILT, INDEX, BLOBS, SCRATCH, "bases", *FOLDERS.values())
+_TRIMMED_FOLDERS = (*BUILT, INDEX, BLOBS, SCRATCH, DOWNLOADS, "bases", *FOLDERS.values())
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Talk to a process that runs in a container of its own."""
 
 import contextlib
+import os
 import socket
 import struct
 import time
 from collections.abc import Sequence
 from http import HTTPStatus
+
+from docker.types import Mount
 
 from tfmatrix import digests
 from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as
@@ -13,6 +16,7 @@ from tfmatrix.backends.pipes import LOG_TAIL_BYTES, last_line
 from tfmatrix.errors import NotRun
 from tfmatrix.store.cache import Cache
 from tfmatrix.worker.shared import wire
+from tfmatrix.worker.shared.messages import IN_PLACE_ROOT
 
 SCRATCH = "/scratch"
 
@@ -23,6 +27,7 @@ _RUN_LABEL = f"{LABEL}.run"
 _FRAME_HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
 
+_MOST_MOUNTS = 100
 _REMOVAL_TRIES = 200
 _SECONDS_BETWEEN_TRIES = 0.05
 
@@ -47,8 +52,23 @@ def _names_an_error(line: str) -> bool:
     return "Error" in line or "error" in line
 
 
+def _mounts_of(data: Sequence[str]) -> list[Mount]:
+    """Show each path read-only. Where they are very many, show their folders."""
+    paths = set(data)
+    while len(paths) > _MOST_MOUNTS:
+        deepest = max(path.count("/") for path in paths)
+        paths = {os.path.dirname(path) if path.count("/") == deepest else path for path in paths}
+
+    outermost = [path for path in sorted(paths) if not any(path.startswith(f"{other}/") for other in paths)]
+    return [Mount(IN_PLACE_ROOT + path, path, type="bind", read_only=True) for path in outermost]
+
+
 class ContainerChannel:
-    def __init__(self, engine: Engine, image: str, command: Sequence[str], env: list[str], cache: Cache) -> None:
+    def __init__(
+        self, engine: Engine, image: str, command: Sequence[str], env: list[str], cache: Cache, data: Sequence[str] = ()
+    ) -> None:
+        """`data` has the paths of the engine's machine that the process may read."""
+        self._mounts = _mounts_of(data)
         self._api = engine.api
         self._log = b""
         self._left_in_frame = 0  # the bytes of stdout that come before the next header
@@ -90,7 +110,7 @@ class ContainerChannel:
 
     def _create(self, image: str, command: Sequence[str], env: list[str], cache: Cache) -> str:
         host_config = self._api.create_host_config(
-            auto_remove=True, network_mode="none", log_config={"type": "none"}, cap_drop=["ALL"]
+            auto_remove=True, network_mode="none", log_config={"type": "none"}, cap_drop=["ALL"], mounts=self._mounts
         )
         container = self._api.create_container(
             image,

@@ -64,14 +64,19 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildCont
                 with context.progress.doing(f"building the image for {wanted}"):
                     _build(engine, tag, base, added_folders)
 
-    def launch(variables: dict[str, str]) -> ContainerChannel:
+    def launch(variables: dict[str, str], data: Sequence[str] = ()) -> ContainerChannel:
         # A name with no value unsets it, so not even the base image's ENV reaches an arm.
         unset = [name for name in base.variables if name not in variables]
         assignments = [f"{name}={value}" for name, value in (variables | own_variables).items()]
         command = [*emulator, python, *PYTHON_ARGUMENTS]
+        if data:
+            with contextlib.suppress(DockerFailed):  # the engine may not see them; a job that needs one says so
+                return ContainerChannel(engine, tag, command, unset + assignments, context.cache, data)
         return ContainerChannel(engine, tag, command, env=unset + assignments, cache=context.cache)
 
-    return Runtime(identity=identity, launch=launch, emulated=bool(emulator))
+    return Runtime(
+        identity=identity, launch=launch, emulated=bool(emulator), is_container=True, launch_with_data=launch
+    )
 
 
 def own_images(engine: Engine) -> dict[str, int]:

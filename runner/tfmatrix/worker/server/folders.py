@@ -2,7 +2,8 @@
 
     tfmatrix_worker/     this code
     blobs/               bytes from the controller
-    jobs/N/              a job's request and report, and in out/ the bytes that it hands back
+    jobs/N/              a job's request and report, and in out/ the bytes that it hands back; also its overlay, and
+                         what it asks the controller to download
     cases/N/job-N/work/  the case's files, and its working folder
     cases/N/job-N/tmp/   its home, and its temporary files
 
@@ -30,6 +31,9 @@ class JobFolders:
         self.report = self.private / "report.json"
         self.partial = self.private / "partial"  # a file that is being written
         self.out = self.private / "out"
+        self.overlay = self.private / "overlay"
+        self.wanted = self.private / "wanted"
+        self.delivered = self.private / "delivered"
 
         self.case = scratch / "cases" / str(number)
         self.work = self.case / f"job-{number}" / "work"

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..shared import wire
-from ..shared.messages import CaseSpec, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
-from . import failure, layout, startup
+from ..shared.messages import CaseSpec, Cause, Failure, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
+from . import downloads, failure, layout, startup
 from .folders import JobFolders
 
 if TYPE_CHECKING:
@@ -89,13 +89,12 @@ class Job:
 
 def _enter_working_folder(job: Job) -> None:
     os.chdir(job.folders.work)
-    if job.request.shelter:
-        layout.lay_out(job.request.shelter, job.folders)
-        os.chdir(job.case.options.get("start", "."))
     tmp = str(job.folders.tmp)
-    os.environ.update(TMPDIR=tmp, HOME=tmp)
+    os.environ.update(job.request.variables, TMPDIR=tmp, HOME=tmp)
     tempfile.tempdir = tmp
+    downloads.give_keras_a_home(job.folders.tmp)
     if job.request.case:
+        os.chdir(job.case.options.get("start", "."))
         sys.path[:0] = [str(job.folders.work / name) for name in job.case.import_path]
 
 
@@ -111,14 +110,42 @@ def _do_task(job: Job) -> Result | RunAgain:
         return failure.describe(error, job.folders, is_captured)
 
 
+def _do_with_downloads(job: Job) -> Result | RunAgain:
+    _enter_working_folder(job)
+    fetched = downloads.Downloads(job.folders, takes_any=job.request.shelter is not None)
+    fetched.take_over()
+
+    result = _do_task(job)
+    if isinstance(result, Failure) and fetched.failure:  # then it says nothing about TensorFlow
+        return fetched.failure
+    return result
+
+
+def _do_in_surroundings(job: Job) -> Result | RunAgain:
+    if job.request.shelter is None:
+        return _do_with_downloads(job)
+
+    surroundings = layout.Surroundings(job.request.shelter, job.folders)
+    try:
+        surroundings.set_up()
+    except OSError as error:
+        return Failure(Cause.WORKER, f"the script's folder could not be set up in the cell: {error.strerror}")
+
+    result = _do_with_downloads(job)
+    if isinstance(result, Failure):
+        result = surroundings.reconsider(result, job.request)
+    if surroundings.note():
+        job.note(surroundings.note())
+    return result
+
+
 def perform(folders: JobFolders) -> NoReturn:
     """Do the job in this process, and end it."""
     job = Job(folders)
     own_pid = os.getpid()
-    _enter_working_folder(job)
     faulthandler.enable(all_threads=False)
 
-    result = _do_task(job)
+    result = _do_in_surroundings(job)
     if os.getpid() == own_pid:  # and not a fork that the case made
         job.report(result)
 

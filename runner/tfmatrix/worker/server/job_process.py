@@ -11,13 +11,13 @@ import time
 from pathlib import Path
 
 from ..shared import wire
-from ..shared.messages import Answer, Cause, Failure, Report, Result, RunAgain, StartJob
+from ..shared.messages import Answer, Cause, Delivery, Download, Failure, Report, Result, RunAgain, StartJob
 from . import processes
 from .failure import DISK_FULL, scrub
 from .folders import JobFolders
 
 _LOG_BYTES = 4000
-_LARGEST_COPY = 8 << 20  # a larger file is shared between jobs
+_LARGEST_COPY = 8 << 20  # a larger file is shared between jobs, unless it is a script's, which may well overwrite it
 _HARDLY_ANY_SPACE = 1 << 16
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]")
 
@@ -41,14 +41,18 @@ class JobProcess:
         self._log = b""
         self._began = 0.0
         self._seconds = 0.0
+        self._awaited: set[str] = set()  # the names of its downloads that are under way
+        self._waiting_since = 0.0
         self._peak = 0
         self._status = 0  # as os.wait() gives it
         self._limit_passed: Cause | None = None
 
     def _lay_out(self) -> None:
         """Give the process its own copy of the case's files, so that no arm sees what another wrote."""
-        shutil.rmtree(self.folders.case, ignore_errors=True)
-        for folder in (self.folders.work, self.folders.tmp, self.folders.out):
+        folders = self.folders
+        for folder in (folders.case, folders.overlay):
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in (folders.work, folders.tmp, folders.out, folders.wanted, folders.delivered):
             folder.mkdir(parents=True, exist_ok=True)
 
         files = self.request.case.files if self.request.case else {}
@@ -56,7 +60,7 @@ class JobProcess:
             source = self.folders.blobs / digest
             target = self.folders.work / place
             target.parent.mkdir(parents=True, exist_ok=True)
-            if source.stat().st_size > _LARGEST_COPY:
+            if source.stat().st_size > _LARGEST_COPY and not self.request.shelter:
                 os.link(source, target)
             else:
                 shutil.copyfile(source, target)
@@ -84,13 +88,36 @@ class JobProcess:
             os.close(self.output)
             self.output = None
 
+    def take_downloads(self) -> list[Download]:
+        """Collect what the job has newly asked for. Its time does not run while it waits."""
+        asked = []
+        with contextlib.suppress(OSError):
+            for path in self.folders.wanted.iterdir():
+                asked.append(wire.decode(path.read_bytes()))
+                path.unlink()
+
+        if not self._awaited:
+            self._waiting_since = time.monotonic()
+        self._awaited.update(download.name for download in asked)
+        return asked
+
+    def deliver(self, delivery: Delivery) -> None:
+        if self._awaited == {delivery.name}:
+            self._began = min(self._began + time.monotonic() - self._waiting_since, time.monotonic())
+        self._awaited.discard(delivery.name)
+
+        partial = self.folders.private / delivery.name
+        with contextlib.suppress(OSError):  # then the job passes its time limit
+            partial.write_bytes(wire.encode(delivery))
+            partial.rename(self.folders.delivered / delivery.name)
+
     def _note_memory(self, resident: int) -> None:
         self._peak = max(self._peak, resident)
         if self._peak > self.limits.memory:
             self._limit_passed = Cause.MEMORY
 
     def enforce_limits(self, resident: int) -> None:
-        if time.monotonic() - self._began > self.limits.timeout:
+        if time.monotonic() - self._began > self.limits.timeout and not self._awaited:
             self._limit_passed = Cause.TIMEOUT
         self._note_memory(resident)
         if self._limit_passed:

@@ -17,14 +17,16 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..shared import machine, wire
-from ..shared.messages import Answer, Blob, Cause, Failure, RunAgain, StartJob, Stopping
+from ..shared.messages import Answer, Blob, Cause, Delivery, Failure, RunAgain, StartJob, Stopping
 from . import processes, startup
 from .folders import blobs_folder
 from .job_process import JobProcess
+from .shelters import Shelters
 
 _WATCH_SECONDS = 0.25
 _LONGEST_REASON = 400
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+_UNPROTECTED = Failure(Cause.UNPROTECTED, "its writes cannot be contained on this host")
 
 
 class CannotGoOn(Exception):
@@ -48,6 +50,7 @@ class Server:
         self._scratch = scratch
         self._blobs = blobs_folder(scratch)
         self._blobs.mkdir()
+        self._shelters = Shelters(scratch)
         self._has_tensorflow = False
         self._why_blob_was_lost = ""
         self._last_watched = 0.0
@@ -83,6 +86,9 @@ class Server:
             for job in list(self.jobs):
                 if job.has_ended():
                     self._collect(job)
+                else:
+                    for download in job.take_downloads():
+                        self.send(download)
             self._enforce_limits()
 
     def _outputs(self) -> dict[int, JobProcess]:
@@ -103,6 +109,15 @@ class Server:
                 self._store(message, payload)
             elif isinstance(message, StartJob):
                 self._accept(message)
+            elif isinstance(message, Delivery):
+                self._deliver(message)
+
+    def _deliver(self, delivery: Delivery) -> None:
+        if self._why_blob_was_lost:
+            delivery = Delivery(delivery.job, delivery.name, reason=self._why_blob_was_lost)
+        for job in self.jobs:
+            if job.number == delivery.job:
+                job.deliver(delivery)
 
     def _enforce_limits(self) -> None:
         if not self.jobs or time.monotonic() - self._last_watched < _WATCH_SECONDS:
@@ -134,6 +149,11 @@ class Server:
             self._give_up(job, f"the cell could not start the arm: {self._why_blob_was_lost}")
             return
         try:
+            request = self._shelters.prepare(job.request)
+            if request is None:
+                self.send(Answer(job.number, _UNPROTECTED))
+                return
+            job.request = request
             job.start(private=[self._incoming, self._outgoing, self._woken, self._wake, *self._outputs()])
         except Exception as error:
             self._give_up(job, f"the cell could not start the arm: {_in_words(error)}")

@@ -2,6 +2,7 @@
 
 A worker opens with `Machine`. The controller then sends the `Blob`s that a job needs and a `StartJob`, and the worker
 sends back the job's `Blob`s and an `Answer`. Several jobs may run at once. A worker that cannot go on says `Stopping`.
+A job may ask for a `Download` as it runs, and the controller then sends a `Blob` and a `Delivery`.
 """
 
 from __future__ import annotations
@@ -59,6 +60,20 @@ class CaseSpec:
         return self.loader == "capture"
 
 
+IN_PLACE_ROOT = "/in-place"  # a container has the data that is read in place below this folder, at its full path
+
+
+@dataclass(frozen=True)
+class InPlace:
+    """A file, or a folder of very many, that is not sent to a cell."""
+
+    place: str
+    path: str  # on the controller's machine
+    size: int
+    is_folder: bool = False
+    is_too_large_to_copy: bool = False  # for each job, even where nothing else keeps writes from it
+
+
 @dataclass(frozen=True)
 class Layout:
     """What a captured script finds around it. A place may be absolute, or start with `../` or `~/`."""
@@ -66,7 +81,7 @@ class Layout:
     folders: list[str]
     copied: dict[str, str]  # the digest of each file, by its place
     programs: list[str]  # those of `copied` that may be executed
-    in_place: dict[str, str]  # the path of each file on the controller's machine, by its place
+    in_place: list[InPlace]  # the smallest first
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,15 @@ class Shelter:
     """How a captured script is housed in a cell."""
 
     layout: str  # the blob of its `Layout`, which may name very many files
+    is_container: bool = False
+    may_be_unprotected: bool = False  # whether the user has agreed to that
+    # The worker fills these in.
+    overlay: str = ""  # its kind, if the host allows one
+    written: list[str] = field(default_factory=list)  # the places of data in place that the script writes to
+
+    @property
+    def is_protected(self) -> bool:
+        return self.is_container or bool(self.overlay)
 
 
 @dataclass(frozen=True)
@@ -239,6 +263,7 @@ class Request:
     fixture: FixtureSpec | None = None
     mode: ModeSpec | None = None
     shelter: Shelter | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # those of the user's shell that are passed on
 
 
 # ---- Results
@@ -258,6 +283,8 @@ class Cause(enum.Enum):
     DISK_FULL = "disk-full"
     NO_TENSORFLOW = "no-tensorflow"  # the environment's TensorFlow cannot be imported
     WORKER = "worker"  # the worker itself could not do its part
+    UNPROTECTED = "unprotected"  # a script's writes cannot be contained, and the user has not been asked
+    NO_DATA = "no-data"  # data that the case needs could not be brought to the cell
 
 
 _STATUSES = {
@@ -272,6 +299,8 @@ _STATUSES = {
     Cause.DISK_FULL: "not-run",
     Cause.NO_TENSORFLOW: "not-run",
     Cause.WORKER: "not-run",
+    Cause.UNPROTECTED: "not-run",
+    Cause.NO_DATA: "not-run",
 }
 
 
@@ -396,6 +425,35 @@ class Answer:
     peak: int = 0  # bytes of memory
     was_cut_short: bool = False  # by a limit
     was_killed_from_outside: bool = False  # then another try may end differently, so it is not for the cache
+
+
+@dataclass(frozen=True)
+class KerasFile:
+    """What a call of `get_file` says about its file."""
+
+    folder: str  # below Keras's home
+    names: list[str]  # under which some version of Keras would have saved it there
+    hash: str = ""  # its SHA-256 or MD5
+    is_forced: bool = False
+
+
+@dataclass(frozen=True)
+class Download:
+    job: int
+    name: str  # tells it from the job's others
+    url: str
+    headers: dict[str, str]
+    keras_file: KerasFile | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    job: int
+    name: str
+    blob: str = ""  # empty if the download failed
+    headers: dict[str, str] = field(default_factory=dict)
+    status: int = 0  # of the server's refusal
+    reason: str = ""  # why it failed
 
 
 @dataclass(frozen=True)

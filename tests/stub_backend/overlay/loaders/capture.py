@@ -1,0 +1,13 @@
+"""A script runs whole as it is loaded, and its one output is its top-level VALUE."""
+
+import runpy
+import sys
+
+from .case import Case
+
+
+def load(job):
+    path = str(job.folders.work / job.case.entry)
+    sys.argv = [path, *job.case.options.get("args", [])]
+    value = runpy.run_path(path, run_name="__main__").get("VALUE", 1.5)
+    return Case(step=lambda: value)
