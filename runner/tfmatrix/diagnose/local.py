@@ -81,7 +81,7 @@ def context_for(executor: Executor, chosen: ChosenRow, sides: Sides) -> Experime
     theirs = results.cases[row.case]
 
     case = _unchanged_case(executor, theirs, chosen.path)
-    if kinds.KINDS[case.kind].runs_as_written:
+    if kinds.KINDS[case.kind].runs_as_written or row.mode == modes.SCRIPT:
         return ExperimentContext(executor, case, fixture=None)
 
     _check_modes(sides)

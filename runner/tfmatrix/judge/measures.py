@@ -41,12 +41,14 @@ def measure(outcome: Outcome, figures: Mapping[str, Elementwise], failing: Seque
     findings = outcome.findings
     differing = [finding for finding in findings if finding.verdict != "identical"]
 
+    about_draws = {layer.name for layer in outcome.unlike_draws}  # these findings are of no tensor
+
     known = {}
     over_without_figures = 0
     for finding in differing:
         if finding.name in figures:
             known[finding.name] = figures[finding.name]
-        elif finding.verdict != "round-off":
+        elif finding.verdict != "round-off" and finding.name not in about_draws:
             over_without_figures += 1
 
     elements_over = [figure.over for figure in known.values() if figure.over > 0]
@@ -69,7 +71,7 @@ def measure(outcome: Outcome, figures: Mapping[str, Elementwise], failing: Seque
     flips = _flips(outcome, known)
     visible = _visible_faults(findings)
     return Measures(
-        tensors=len(findings),
+        tensors=len(findings) - len(about_draws),
         over_tolerance=len(elements_over) + over_without_figures,
         share_over_tolerance=share_over_tolerance,
         worst=_worst(failing, differing, largest) or None,

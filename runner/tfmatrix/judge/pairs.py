@@ -1,7 +1,7 @@
 """Compare one arm with another: first whether they can be compared at all, and then each tensor."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tfmatrix.judge import allowances, draws, signs, spellings, starts
@@ -241,7 +241,7 @@ def _judge_tensors(pairs: Pairs, terms: Terms, *arms: LoadedArm) -> Outcome:
     verdict = worst(finding.verdict for finding in findings.values())
     has_values = any(is_computed_value(name, ours) for name, (ours, _) in firsts.items())
     if verdict in PASSING and not has_values:
-        return Outcome("ran", _why_no_values(firsts), notes=tuple(notes))
+        return Outcome("ran", _how_it_ran(arms, firsts), notes=tuple(notes))
 
     return Outcome(
         verdict=verdict,
@@ -259,7 +259,12 @@ def _note_on_truncation(products: int) -> str:
     )
 
 
-def _why_no_values(tensor_names: Collection[str]) -> str:
+def _how_it_ran(arms: Sequence[LoadedArm], tensor_names: Collection[str]) -> str:
+    for arm in arms:
+        stopped_at = arm.evidence.extra.get("stopped_at")
+        if stopped_at:
+            return f"it raised no error until its time was up at {stopped_at}, and no value was compared"
+
     if names.END_OF_TEXT in tensor_names:
         return "it ended normally, but no value was compared, since it prints no number and calls no model"
     outputs = [name for name in tensor_names if name != names.EXIT_STATUS and not names.is_loaded(name)]

@@ -61,7 +61,8 @@ def _summary(weak: Sequence[_WeakRow]) -> str:
 
     verb = "is" if len(weak) == 1 else "are"
     largest = max(row.look.blind_spot for row in weak)
-    parts = [f"{counted(len(weak), 'row')} {verb} weak, in {_places(weak)}: a fault under {ratio(largest)} could hide."]
+    fault = f"a fault under {ratio(largest)}" if largest < 1 else "a fault of any size in one tensor"
+    parts = [f"{counted(len(weak), 'row')} {verb} weak, in {_places(weak)}: {fault} could hide."]
 
     cases_by_reason: dict[str, list[str]] = {}
     for row in weak:

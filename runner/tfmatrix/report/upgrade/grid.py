@@ -37,7 +37,7 @@ def legend(changes: Changes) -> list[tuple[str, str]]:
 
     same = [row for row in changes.rows if row.change == "same"]
     if same and all(row.comparison and row.comparison.verdict == "ran" for row in same):
-        meanings["same"] = "both sides ended normally, and no value was compared"
+        meanings["same"] = "neither side raised an error, and no value was compared"
     return list(meanings.items())
 
 

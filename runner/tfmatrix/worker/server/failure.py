@@ -151,8 +151,15 @@ def _advice_for_script(error: BaseException, lacks_module: bool, lacks_file: boo
     return ""
 
 
+def _shortened(headline: str) -> str:
+    if len(headline) <= _LONGEST_HEADLINE:
+        return headline.rstrip(". ")
+    whole_words, _, _ = headline[:_LONGEST_HEADLINE].rpartition(" ")
+    return f"{whole_words} …"
+
+
 def _detail(error: BaseException, headline: str, place: _Place, folders: JobFolders, is_captured: bool) -> str:
-    parts = [scrub(headline, folders)[:_LONGEST_HEADLINE].rstrip(". ")]
+    parts = [_shortened(scrub(headline, folders))]
     op = _op(error)
     if op:
         parts.append(f"op {op}")
