@@ -1,7 +1,7 @@
 """Further ways in which people write a training script. Each is captured, or refused with the reason."""
 
 import pytest
-from support import AGREE, BASELINE, OLD, ROOT
+from support import AGREE, BASELINE, HEADER, OLD, ROOT
 
 pytestmark = pytest.mark.tensorflow
 
@@ -69,3 +69,22 @@ def test_a_script_that_cannot_be_captured_gets_the_reason_and_the_way_to_write_a
     for row in [*rows.where(mode="eager"), *rows.where(mode="graph")]:
         assert row["verdict"] == "error"
         assert "runs in a session" in row["detail"] and "write it as a case" in row["detail"]
+
+
+def test_a_script_does_not_undo_what_its_cell_has_chosen(project):
+    threads = "tf.config.threading"
+    project.write(
+        "threads/threads.py",
+        f"{HEADER}{threads}.set_intra_op_parallelism_threads(3)\n"
+        f"assert {threads}.get_intra_op_parallelism_threads() == 1\nprint(tf.constant(1.5))\n",
+    )
+    project.write("layers/layers.py", f"{HEADER}import keras\nprint(keras.layers.Dense(1)(tf.ones((1, 2))))\n")
+    project.write("helper/helper.py", f"{HEADER}from keras.utils import to_categorical\nprint(to_categorical([1]))\n")
+    project.matrix(LEGACY, cases='[{ capture = "*/*.py" }]', top='modes = "eager"', axes="onednn = true\nthreads = 1")
+    rows = project.run(status=None)
+
+    assert rows.one("threads")["verdict"] == "identical"
+    assert "set_intra_op_parallelism_threads(), which has no effect" in " ".join(rows.one("threads")["notes"])
+    assert rows.one("helper")["verdict"] == "identical"
+    refused = rows.one("layers", "eager")
+    assert refused["verdict"] == "unsupported" and "import tf_keras as keras" in refused["detail"]
