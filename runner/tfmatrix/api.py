@@ -98,7 +98,7 @@ def check(
     """
     from tfmatrix.checking.planner import Planner
 
-    planner = Planner(request, progress)
+    planner = Planner(request, options.env, progress)
     progress.say(wrapped(planner.announcement(), _PROGRESS_WIDTH))
     while True:
         matrix = planner.matrix()

@@ -43,6 +43,8 @@ def check(
     new: Word | Sequence[Word] = (),
     packages: str | Sequence[str] = (),
     modes: str | Sequence[str] = (),
+    env: str | Sequence[str] = (),
+    unprotected: bool = False,
     out: Word | None = None,
 ) -> Check:
     """Do what `tfmatrix check` does. `packages` stands for --with. A problem raises `tfmatrix.Error`."""
@@ -55,7 +57,7 @@ def check(
         modes=_words(modes),
         out=None if out is None else Path(out),
     )
-    options = ExecutionOptions(backend=_backend())
+    options = ExecutionOptions(backend=_backend(), env=tuple(_words(env)), unprotected=unprotected)
     try:
         checked = api.check(request, options=options)
     except (NotRun, Unsupported, OSError) as error:

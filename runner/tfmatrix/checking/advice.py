@@ -2,7 +2,7 @@
 
 import shlex
 
-from tfmatrix.checking import missing
+from tfmatrix.checking import legacy_keras, missing
 from tfmatrix.checking.checked import Checked
 from tfmatrix.checking.pins import likely_distribution
 from tfmatrix.checking.request import USUAL_RESULTS
@@ -17,7 +17,7 @@ FAILS = "fails"
 UNKNOWN = "unknown"
 
 _LEGACY_PACKAGE = "tf-keras"
-_SET_THE_VARIABLE = "set TF_USE_LEGACY_KERAS=1"
+_SET_THE_VARIABLE = f"set {legacy_keras.VARIABLE}=1"
 # Modules that came with older releases of TensorFlow, and that no package brings back.
 _GONE_FOR_GOOD = ("tensorflow_estimator",)
 

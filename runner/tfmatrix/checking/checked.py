@@ -91,6 +91,15 @@ class Checked:
         return missing.in_cells(self.results, cells)
 
     @property
+    def has_side_without_any_mode(self) -> bool:
+        """Tell whether some side supports none of the modes, as when the script wants another Keras."""
+        manifest = self.results.manifest
+        statuses: dict[str, set[str]] = {}
+        for arm in manifest.arms:
+            statuses.setdefault(arm.cell, set()).add(self.results.load(arm).evidence.status)
+        return {"unsupported"} in statuses.values()
+
+    @property
     def has_keras_model(self) -> bool:
         return any(self.results.fixture(arm.fixture).keras for arm in self.results.manifest.arms if arm.fixture)
 

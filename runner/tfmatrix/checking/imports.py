@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tfmatrix.checking import legacy_keras
 from tfmatrix.checking.pins import Pins
 
 _KERAS = "keras"
@@ -32,6 +33,8 @@ class Imports:
     # The user's own top-level modules and packages.
     own: list[Path] = field(default_factory=list)
     mentions_keras: bool = False
+    chooses_legacy_keras: bool = False
+    may_choose_legacy_keras: bool = False  # as it runs
 
 
 def find(code: ast.Module, folders: Sequence[Path], suppliers: Sequence[Pins]) -> Imports:
@@ -50,7 +53,12 @@ class _Search:
 
     def follow(self, code: ast.Module, folder: Path) -> None:
         """Take in the imports of some code that lies in `folder`."""
+        if legacy_keras.is_chosen_in(code):
+            self.found.chooses_legacy_keras = True
+
         for node in ast.walk(code):
+            if isinstance(node, ast.Constant) and node.value == legacy_keras.VARIABLE:
+                self.found.may_choose_legacy_keras = True
             if isinstance(node, ast.Attribute) and node.attr == _KERAS:
                 self.found.mentions_keras = True
 

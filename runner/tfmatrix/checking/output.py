@@ -82,8 +82,10 @@ def summary(checked: Checked) -> str:
 
 
 def _accept_entries(checked: Checked) -> str:
-    """A missing package is to be added, and not accepted."""
+    """A missing package is to be added, and what works in no mode is to be mended. Neither is to be accepted."""
     if checked.missing_modules:
+        return ""
+    if checked.changes and all(row.change == "broke" for row in checked.changes.rows):
         return ""
     if checked.changes:
         return accept_entries.for_changes(checked.changes)

@@ -8,13 +8,14 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from tfmatrix.checking import cell_tables, memory, own_matrix, packages, sides, subject
+from tfmatrix.checking import cell_tables, legacy_keras, memory, own_matrix, packages, sides, subject
 from tfmatrix.checking.checked import Checked, Setting
 from tfmatrix.checking.request import USUAL_RESULTS, Request
 from tfmatrix.checking.sides import Side
 from tfmatrix.environments import locks
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, Problem, Unsupported
+from tfmatrix.execution import passed_variables
 from tfmatrix.judge import known
 from tfmatrix.plan import modes, values
 from tfmatrix.plan.axes import PACKAGES, TENSORFLOW
@@ -30,10 +31,12 @@ _OTHER_RESULTS = Path("tfmatrix-results")
 
 
 class Planner:
-    def __init__(self, request: Request, progress: Progress) -> None:
+    def __init__(self, request: Request, passed_names: Sequence[str], progress: Progress) -> None:
+        """`passed_names` are those of the shell variables that the code gets."""
         self._subject = subject.read(request.file, request.args)
         self._modes = _modes_with(request.modes)
         given = _checked(values.Packages, request.packages, "--with")
+        self._passed_names = list(passed_variables.read(passed_names))
         self.out = _results_folder(request.out)
 
         self._folder = Path.cwd()
@@ -50,6 +53,8 @@ class Planner:
         suppliers = finder.suppliers(self._old)
         self._imports = self._subject.imports(suppliers)
         self._needs = packages.Needs(frozenset(self._imports.third_party), given, suppliers)
+        if legacy_keras.is_chosen_in_shell() or self._imports.chooses_legacy_keras:
+            self._prefer_legacy_keras()
         self._drop_repeated_sides()
         self._take_latest_nightly()
 
@@ -67,8 +72,8 @@ class Planner:
         entry = self._subject.table() | self._own.options
         table = {"cases": [entry], "modes": self._modes, "closer": True, **self._own.keys}
         table["accept"] = _with_harmless_entry(cell_tables.as_list(table.get("accept", [])))
-        if files := self._subject.files_to_list(self._imports.own):
-            table["files"] = list(dict.fromkeys([*cell_tables.as_list(table.get("files", [])), *files]))
+        _add_to(table, "files", self._subject.files_to_list(self._imports.own))
+        _add_to(table, "pass_env", self._passed_names)
 
         table.update(cell_tables.tables(chosen, [self._keys_of(side) for side in chosen]))
         for side in chosen:
@@ -78,6 +83,13 @@ class Planner:
 
     def matrix(self) -> Matrix:
         return memory.planned(self._table(self._sides), self._folder, self._platform)
+
+    def _prefer_legacy_keras(self) -> bool:
+        """Give legacy Keras to the sides that would have Keras 3, and tell whether there was any such side."""
+        before = self._sides
+        self._old = self._old.preferring_legacy_keras() if self._old else None
+        self._new = [side.preferring_legacy_keras() for side in self._new]
+        return self._sides != before
 
     def _drop_repeated_sides(self) -> None:
         """A new side that is just the old one has nothing to be compared with."""
@@ -143,6 +155,11 @@ class Planner:
 
         if self._legacy or self._why_no_legacy:
             return False
+        if self._imports.may_choose_legacy_keras and checked.has_side_without_any_mode and self._prefer_legacy_keras():
+            self._context.progress.say(f"It sets {legacy_keras.VARIABLE} as it runs, so it gets legacy Keras.")
+            self._drop_repeated_sides()
+            return True
+
         suspect = self._side_to_try_legacy_keras_on(checked)
         return suspect is not None and self._add_legacy_keras(suspect)
 
@@ -190,6 +207,11 @@ def _checked(kind: Any, words: Sequence[str], flag: str) -> list[str]:
     except ValidationError as error:
         _, _, reason = explain_invalid(error).partition(": ")
         raise Problem(f"{flag}: {reason}") from None
+
+
+def _add_to(table: dict[str, Any], key: str, items: Sequence[str]) -> None:
+    if items:
+        table[key] = list(dict.fromkeys([*cell_tables.as_list(table.get(key, [])), *items]))
 
 
 def _with_harmless_entry(entries: list[Any]) -> list[Any]:

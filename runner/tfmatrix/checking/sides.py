@@ -25,7 +25,6 @@ from tfmatrix.plan.values import NIGHTLY, version_or
 from tfmatrix.plan.versions import release
 
 _FIRST_WITH_KERAS_3 = (2, 16)
-_LEGACY_KERAS_VARIABLE = "TF_USE_LEGACY_KERAS"
 _SSH_PREFIX = "ssh://"
 _OPERATORS_THAT_CAP = ("==", "===", "~=", "<", "<=")
 
@@ -58,6 +57,12 @@ class Side:
     def with_legacy_keras(self) -> "Side":
         change = f"{self.change} and legacy Keras" if self.change else "with legacy Keras"
         return dataclasses.replace(self, values={**self.values, KERAS.name: LEGACY}, change=change)
+
+    def preferring_legacy_keras(self) -> "Side":
+        """Take legacy Keras in the place of Keras 3, unless a flag has named this side's Keras."""
+        if self.has_keras_3 and KERAS.name not in self.values:
+            return self.with_legacy_keras()
+        return self
 
 
 class SideFinder:
@@ -114,17 +119,12 @@ class SideFinder:
     def _present(self) -> Side | None:
         """Find what the user has now."""
         if self.active and self.active.tensorflow is not None:
-            return self._as_in_this_shell(self._pinned(self.active, old=None))
+            return self._pinned(self.active, old=None)
 
         wanted = self.project.tensorflow if self.project else None
         if self.project and wanted and any(part.operator in _OPERATORS_THAT_CAP for part in wanted):
-            return self._as_in_this_shell(self._pinned(self.project, old=None))
+            return self._pinned(self.project, old=None)
         return None
-
-    def _as_in_this_shell(self, side: Side) -> Side:
-        if side.has_keras_3 and os.environ.get(_LEGACY_KERAS_VARIABLE) in ("1", "true", "True"):
-            return side.with_legacy_keras()
-        return side
 
     def _named(self, text: str, flag: str, old: Side | None) -> Side:
         path = Path(text).expanduser()
@@ -147,7 +147,7 @@ class SideFinder:
         python = old.python if support.runs_on_python(version, old.python) else support.default_python(version)
         side = Side(version=version, python=python, values=_without_keras(old.values), hosts=old.hosts)
         if old.values.get(KERAS.name) == LEGACY:
-            return side.with_legacy_keras()
+            return side.preferring_legacy_keras()
         return side
 
     def _pinned(self, pins: Pins, old: Side | None) -> Side:

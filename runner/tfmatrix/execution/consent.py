@@ -56,7 +56,7 @@ class Consent:
         if self._is_given:
             self._progress.say(paragraph)
             return ""
-        if self._progress.ask(f"{paragraph}\nRun it anyway?"):
+        if self._progress.ask(f"{paragraph}\nWith Docker, --backend docker contains them. Run it anyway?"):
             return ""
 
         refusal = "the script was not run; use --backend docker to contain its writes, or --unprotected to allow them"
