@@ -283,6 +283,8 @@ def test_a_missing_import_is_named_with_the_flag(user):
 
 # ---- Legacy Keras
 
+USES_KERAS = "def model(tf):\n    return tf.keras\n"
+
 
 @pytest.mark.tensorflow  # for the index
 @pytest.mark.parametrize(
@@ -290,7 +292,7 @@ def test_a_missing_import_is_named_with_the_flag(user):
     [("assert IS_LEGACY or not IS_NEW", "works"), ("assert not IS_NEW", "fails"), ("", None)],
 )
 def test_legacy_keras_is_tried_where_keras_3_breaks(user, body, outcome):
-    script(user, f"def model(tf):\n    return tf.keras\n{body}")
+    script(user, USES_KERAS + body)
     checked = check(user, "--old", "2.15.1", "--new", "2.21.0", "train.py", status=1 if outcome else 0)
     assert checked["legacy_keras"] == outcome
 
@@ -309,6 +311,29 @@ def test_who_has_chosen_legacy_keras_gets_it_from_the_start(user, body, shell):
     script(user, body)
     assert check(user, "--old", "2.15.1", "--new", "2.21.0", "train.py", env=shell)["answer"] == "safe"
     assert list(cells(user)) == ["2.15.1", "2.21.0 with legacy Keras"]
+
+
+# The worker turns a script away like this where it finds the wrong Keras.
+UNSUPPORTED = "from tfmatrix_worker.server.failure import Unsupported\n"
+
+
+@pytest.mark.tensorflow  # for the index
+@pytest.mark.parametrize("old", [["--old", "2.15.1"], []])
+def test_a_script_that_chooses_legacy_keras_as_it_runs_gets_it_then(user, old):
+    script(user, UNSUPPORTED + "if IS_NEW and not IS_LEGACY:\n    raise Unsupported('TF_USE_LEGACY_KERAS')")
+    check(user, *old, "--new", "2.21.0", "train.py")
+    assert list(cells(user))[-1] == "2.21.0 with legacy Keras"
+
+
+@pytest.mark.tensorflow  # for the index
+@pytest.mark.parametrize("old", [["--old", "2.15.1"], []])
+def test_legacy_keras_is_no_way_out_for_a_script_that_it_cannot_run(user, old):
+    body = "if IS_LEGACY:\n    raise Unsupported('change the import')\nassert not IS_NEW"
+    script(user, UNSUPPORTED + USES_KERAS + body)
+    checked = check(user, *old, "--new", "2.21.0", "train.py", status=1)
+
+    assert checked["legacy_keras"] == "fails"
+    assert "no way out yet: change the import" in checked["advice"][0]
 
 
 @pytest.mark.parametrize(

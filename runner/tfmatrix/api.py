@@ -109,12 +109,12 @@ def check(
             report = _despite_ctrl_c(current, _judge_run, current, "")
             if report.judged_nothing and current.interrupted:
                 raise KeyboardInterrupt
-            if report.judged_nothing:
-                raise Problem(f"nothing could be judged: {report.rows[0].comparison.reason}")
 
             checked = planner.judge(report)
             if not current.interrupted and planner.widen(checked):
                 continue
+            if report.judged_nothing:
+                raise Problem(f"nothing could be judged: {report.rows[0].comparison.reason}")
 
             if on_answer:
                 _despite_ctrl_c(current, on_answer, checked)

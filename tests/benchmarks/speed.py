@@ -1,9 +1,13 @@
 """tfmatrix against doing it by hand. Environments and fixtures are made beforehand on both sides.
 
-Usage: speed.py [ROUNDS]. Each round times every job once, in turn; the figures are medians of the rounds' ratios.
+Usage: speed.py [ROUNDS] [--only run|check]. Each round times every job once, in turn; the figures are medians of the
+rounds' ratios. For `check`, only the environments are made beforehand.
 """
 
+import argparse
 import collections
+import functools
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,6 +15,7 @@ from pathlib import Path
 
 import harness
 import numpy as np
+from support import NEW, OLD, ROOT
 from tabulate import tabulate
 from tfmatrix.execution.worker_pool import variables_for
 from tfmatrix.plan.matrix import load
@@ -18,6 +23,7 @@ from tfmatrix.plan.matrix import load
 MODES = ("eager", "graph", "graph-no-grappler")
 SMALL = """argmin_relu bias_before_batchnorm clip_boundary fft_complex fold_epsilon keras_batchnorm
     leaky_slope_above_one log_of_softmax mlp_step resize_scale softmax_grad_two_ways sparse_grad_plain"""
+MOST_TIMES_FOR_CHECK = 3
 IN_DOCKER = "resnet50, --fresh, in Docker"
 BASELINES = {
     "resnet50, --fresh": "resnet50 by hand",
@@ -86,7 +92,7 @@ def print_times(times):
     print("Docker is held against the venv backend, and the others against doing it by hand.\n")
 
 
-def main(rounds=3):
+def time_runs(rounds):
     with harness.project() as large, harness.project() as small:
         prepare(large, cases='["resnet50"]', axes="onednn = [true, false]")
         small.copy_cases(*SMALL.split())
@@ -108,8 +114,59 @@ def main(rounds=3):
         print_times([{name: harness.timed(job) for name, job in jobs.items()} for _ in range(rounds)])
     phases = [(name, statistics.median(profile[name] for profile in profiles)) for name in profiles[0]]
     print(tabulate(phases, ["TensorFlow alone", "CPU"], floatfmt=".1f"))
-    print(f"\n{rounds} rounds on {harness.machine()}")
+
+
+def script_by_hand(project, environments):
+    for variables in environments:
+        command = [sys.executable, "-B", "-S", "gan.py"]
+        subprocess.run(command, cwd=project.folder, env=variables, check=True, capture_output=True)
+
+
+def built_environments(versions):
+    """Returns the variables that give a plain Python each version."""
+    found = []
+    with harness.project() as project:
+        for version in versions:
+            project.matrix(version, cases='["resnet50"]')
+            project.tfmatrix("build")
+            site = Path(project.environment_variables()["PYTHONPATH"])
+            found.append({"PYTHONPATH": str(site.resolve())})  # the project's link to it does not stay
+    return found
+
+
+def time_check(rounds):
+    """Returns how many times as long a first check of gan.py takes as running it once on each version."""
+    environments = built_environments([OLD, NEW])
+    words = ["check", "--old", OLD.strip('"'), "--new", NEW.strip('"'), "gan.py"]
+
+    rows = []
+    for _ in range(rounds):
+        with harness.project() as project:  # whose cache is empty
+            shutil.copy(ROOT / "tests/scripts/gan.py", project.folder)
+            hand, hand_cpu = harness.timed(functools.partial(script_by_hand, project, environments))
+            check, check_cpu = harness.timed(functools.partial(project.tfmatrix, *words))
+        rows.append([hand, hand_cpu, check, check_cpu, check / hand])
+
+    ratio = statistics.median(row[-1] for row in rows)
+    print(tabulate(rows, ["gan.py by hand", "CPU", "check", "CPU", "times as long"], floatfmt=".2f"))
+    print(f"check takes {ratio:.2f} times as long, and may take {MOST_TIMES_FOR_CHECK}.\n")
+    return ratio
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rounds", type=int, nargs="?", default=3)
+    parser.add_argument("--only", choices=["run", "check"])
+    options = parser.parse_args()
+
+    is_too_slow = False
+    if options.only != "run":
+        is_too_slow = time_check(options.rounds) > MOST_TIMES_FOR_CHECK
+    if options.only != "check":
+        time_runs(options.rounds)
+    print(f"\n{options.rounds} rounds on {harness.machine()}")
+    return int(is_too_slow)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    sys.exit(main())

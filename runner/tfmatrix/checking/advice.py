@@ -55,6 +55,9 @@ def legacy_outcome(checked: Checked) -> str | None:
     if setting.legacy is None:
         return UNKNOWN if setting.why_no_legacy else None
 
+    if checked.why_unsupported(setting.legacy):
+        return FAILS
+
     own_rows = checked.rows_within(setting.legacy)
     if any(row.verdict == "not-run" for row in own_rows):
         return UNKNOWN
@@ -83,14 +86,11 @@ def _on_legacy_keras(checked: Checked) -> str:
     if outcome == WORKS:
         return f"Legacy Keras works, and is a way out: {_how_to_get_legacy_keras(checked)}. {_what_works(checked)}"
 
-    text = "Legacy Keras is no way out" if outcome == FAILS else "Legacy Keras helps only in part"
-    text = f"{text}: {_what_still_fails(checked)}."
-    if any(module.partition(".")[0] == "keras" for module in checked.setting.third_party):
-        text += (
-            " The code imports `keras` itself, which is Keras 3 even then. "
-            "Import it from `tensorflow` everywhere, and check again."
-        )
-    return text
+    if reason := checked.why_unsupported(str(checked.setting.legacy)):
+        return sentence(f"Legacy Keras is no way out yet: {reason}, and check again")
+    if outcome == HELPS:
+        return f"Legacy Keras helps only in part: {_what_still_fails(checked)}."
+    return f"Legacy Keras is no way out: {_what_still_fails(checked)}."
 
 
 def _why_legacy_is_unknown(checked: Checked) -> str:

@@ -90,14 +90,14 @@ class Checked:
         cells = [cell.id for cell in self.results.manifest.cells if cell.name != self.setting.legacy]
         return missing.in_cells(self.results, cells)
 
-    @property
-    def has_side_without_any_mode(self) -> bool:
-        """Tell whether some side supports none of the modes, as when the script wants another Keras."""
+    def why_unsupported(self, name: str) -> str:
+        """Give the reason if a side supports none of the modes, as when the script wants another Keras."""
         manifest = self.results.manifest
-        statuses: dict[str, set[str]] = {}
-        for arm in manifest.arms:
-            statuses.setdefault(arm.cell, set()).add(self.results.load(arm).evidence.status)
-        return {"unsupported"} in statuses.values()
+        cell_ids = {cell.id for cell in manifest.cells if cell.name == name}
+        evidence = [self.results.load(arm).evidence for arm in manifest.arms if arm.cell in cell_ids]
+        if evidence and all(each.status == "unsupported" for each in evidence):
+            return evidence[0].detail
+        return ""
 
     @property
     def has_keras_model(self) -> bool:

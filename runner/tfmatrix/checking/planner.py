@@ -155,13 +155,17 @@ class Planner:
 
         if self._legacy or self._why_no_legacy:
             return False
-        if self._imports.may_choose_legacy_keras and checked.has_side_without_any_mode and self._prefer_legacy_keras():
+        if self._chose_legacy_keras_as_it_ran(checked) and self._prefer_legacy_keras():
             self._context.progress.say(f"It sets {legacy_keras.VARIABLE} as it runs, so it gets legacy Keras.")
             self._drop_repeated_sides()
             return True
 
         suspect = self._side_to_try_legacy_keras_on(checked)
         return suspect is not None and self._add_legacy_keras(suspect)
+
+    def _chose_legacy_keras_as_it_ran(self, checked: Checked) -> bool:
+        names = cell_tables.names(self._sides)
+        return self._imports.may_choose_legacy_keras and any(map(checked.why_unsupported, names))
 
     def _side_to_try_legacy_keras_on(self, checked: Checked) -> Side | None:
         if self._old and self._old.has_keras_3:
