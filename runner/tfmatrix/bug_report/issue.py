@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tfmatrix.bug_report import account
-from tfmatrix.bug_report.reported_row import Subject, tensorflow_version
+from tfmatrix.bug_report.reported_row import Subject, is_captured, tensorflow_version
 from tfmatrix.bug_report.script.given_cell import variables_of
 from tfmatrix.bug_report.script.writing import Script
 from tfmatrix.plan import axes
@@ -34,7 +34,7 @@ def render(report: Report, subject: Subject, script: Script, left_out: Sequence[
 
     fields = {name: _shortened(value) for name, value in _short_fields(report, subject).items()}
     fields["Current behavior?"] = _behaviour(report, subject, finding, left_out)
-    fields["Standalone code to reproduce the issue"] = _code(script)
+    fields["Standalone code to reproduce the issue"] = _code(script, is_captured(subject.case))
     fields["Relevant log output"] = _log(report, subject)
 
     sections = [f"### {name}\n\n{body}" for name, body in fields.items()]
@@ -123,16 +123,19 @@ def _table(report: Report) -> str:
     return "\n\n".join(blocks)
 
 
-def _code(script: Script) -> str:
+def _code(script: Script, is_of_captured_script: bool) -> str:
     needs = ""
     if script.beside:
         needs = f" Beside it go: {_shortened(', '.join(script.beside))}."
 
     whole = _fenced(script.text, "python")
-    if _size(whole) <= _CODE_BYTES:
+    if is_of_captured_script:
+        pointer = f"reproduce.py, which is attached, runs the script and exits 1 when the difference shows.{needs}"
+    elif _size(whole) <= _CODE_BYTES:
         return f"It needs only TensorFlow and numpy, and exits 1 when the difference shows.{needs}\n\n{whole}"
+    else:
+        pointer = f"Left out for length: reproduce.py, which is attached. It exits 1 when the difference shows.{needs}"
 
-    pointer = f"Left out for length: reproduce.py, which is attached. It exits 1 when the difference shows.{needs}"
     case = _fenced(script.case, "python")
     if _size(case) <= _CODE_BYTES:
         return f"{pointer} This is the computation in it:\n\n{case}"

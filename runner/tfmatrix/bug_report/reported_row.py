@@ -85,6 +85,10 @@ def is_source(case: CaseRecord) -> bool:
     return kinds.KINDS.get(case.kind, kinds.CASE).is_source
 
 
+def is_captured(case: CaseRecord) -> bool:
+    return kinds.KINDS.get(case.kind, kinds.CASE).is_captured
+
+
 def runs_as_written(case: CaseRecord) -> bool:
     return kinds.KINDS.get(case.kind, kinds.CASE).runs_as_written
 

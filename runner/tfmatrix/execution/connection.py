@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 from tfmatrix.backends.runtime import Channel
 from tfmatrix.errors import NotRun, NotStored
-from tfmatrix.execution.worker_code import worker_code
+from tfmatrix.shipped import worker_code
 from tfmatrix.store.content import ContentStore
 from tfmatrix.worker.shared import wire
 from tfmatrix.worker.shared.messages import (

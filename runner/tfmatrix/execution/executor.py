@@ -17,13 +17,13 @@ from tfmatrix.execution.downloads import Downloader
 from tfmatrix.execution.environment_pool import EnvironmentPool
 from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import MadeOnce
-from tfmatrix.execution.worker_code import worker_digest
 from tfmatrix.execution.worker_pool import WorkerPool, variables_for, worker_key
 from tfmatrix.plan import kinds
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.progress import Progress
+from tfmatrix.shipped import worker_code
 from tfmatrix.store.cache import Cache
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.shared import wire
@@ -31,6 +31,11 @@ from tfmatrix.worker.shared.messages import Answer, CaseFacts, Cause, Describe, 
 
 _USUAL_PEAK = 1 << 30  # bytes, for a case that has not run yet
 _SHARE_OF_MEMORY = 0.9  # that one arm may take, unless the matrix says
+
+
+@functools.cache
+def _worker_digest() -> str:
+    return digests.of_bytes(worker_code())
 
 
 @dataclass(frozen=True)
@@ -233,7 +238,7 @@ class Executor:
             backend=runtime.backend,
             runtime=runtime.identity,
             machine=self.workers.machine(job.cell),
-            worker=digests.of_data(worker_digest(), variables_for(job.cell), *self.provided(job.case)),
+            worker=digests.of_data(_worker_digest(), variables_for(job.cell), *self.provided(job.case)),
         )
 
     def close(self) -> None:

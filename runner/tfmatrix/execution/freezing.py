@@ -9,11 +9,12 @@ from tfmatrix import digests, disk
 from tfmatrix.errors import NotRun, NotStored, Unsupported
 from tfmatrix.execution import reuse
 from tfmatrix.execution.executor import Executor
-from tfmatrix.execution.jobs import Job, mode_spec
+from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import in_parallel
 from tfmatrix.execution.worker_pool import worker_key
 from tfmatrix.plan import kinds, modes
 from tfmatrix.plan.cells import Cell
+from tfmatrix.store import specs
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.shared.messages import Answer, Freeze, Frozen
@@ -41,7 +42,7 @@ class Fixtures:
 
 def _freeze_job(cell: Cell, case: CaseRecord) -> Job:
     first, *others = [mode for mode in modes.MODES.values() if mode.can_freeze]
-    return Job(cell, Freeze([mode_spec(mode) for mode in others]), case, mode=first)
+    return Job(cell, Freeze([specs.of_mode(mode) for mode in others]), case, mode=first)
 
 
 class _Freezer:

@@ -4,11 +4,12 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from tfmatrix.plan import kinds, modes
+from tfmatrix.plan import modes
 from tfmatrix.plan.cells import Cell
-from tfmatrix.store.documents import CaseRecord, Evidence, Fixture, StoredArray
+from tfmatrix.store import specs
+from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.shared import messages
-from tfmatrix.worker.shared.messages import Answer, ArraySpec, CaseFacts, CaseSpec, Failure, FixtureSpec, ModeSpec
+from tfmatrix.worker.shared.messages import Answer, CaseFacts, Failure
 
 
 @dataclass(frozen=True)
@@ -28,45 +29,14 @@ class Job:
         return f"{' '.join(words)} on {self.cell.environment.tensorflow}"
 
 
-def mode_spec(mode: modes.Mode, passes_off: tuple[str, ...] = ()) -> ModeSpec:
-    return ModeSpec(mode.runner, mode.disables_grappler, list(passes_off))
-
-
-def _case_spec(case: CaseRecord, facts: CaseFacts | None) -> CaseSpec:
-    return CaseSpec(kinds.KINDS[case.kind].loader, case.entry, case.files, case.import_path, case.options, facts)
-
-
-def _array_specs(arrays: dict[str, StoredArray]) -> dict[str, ArraySpec]:
-    return {name: ArraySpec(array.dtype, array.shape, array.blob) for name, array in arrays.items()}
-
-
-def _fixture_spec(fixture: Fixture) -> FixtureSpec:
-    return FixtureSpec(
-        scheme=fixture.scheme,
-        inputs=_array_specs(fixture.inputs),
-        variables=_array_specs(fixture.variables),
-        nudge=fixture.nudge,
-        movable=fixture.movable,
-        still=fixture.still,
-        keras=fixture.keras,
-        changed=fixture.changed,
-        sixteen_bit=fixture.sixteen_bit,
-        pushed=fixture.pushed,
-        traits=fixture.traits,
-        longest_sum=fixture.longest_sum,
-        cross_entropy=fixture.cross_entropy,
-        bfloat16_products=fixture.bfloat16_products,
-    )
-
-
 def request_for(job: Job, facts: CaseFacts | None, fixture: Fixture | None) -> messages.Request:
     request = messages.Request(job.task, dict(job.cell.settings))
     if job.case:
-        request = dataclasses.replace(request, case=_case_spec(job.case, facts))
+        request = dataclasses.replace(request, case=specs.of_case(job.case, facts))
     if fixture:
-        request = dataclasses.replace(request, fixture=_fixture_spec(fixture))
+        request = dataclasses.replace(request, fixture=specs.of_fixture(fixture))
     if job.mode:
-        request = dataclasses.replace(request, mode=mode_spec(job.mode, job.passes_off))
+        request = dataclasses.replace(request, mode=specs.of_mode(job.mode, job.passes_off))
     return request
 
 

@@ -17,6 +17,7 @@ from tfmatrix.store.documents import CaseRecord, Damaged
 from tfmatrix.worker.shared.messages import CaseFacts
 
 FILES = "files"  # the folder beside the script
+_LOADERS = (kinds.CASE.loader, kinds.MODEL.loader, kinds.SCRIPT.loader, kinds.CAPTURE.loader)
 _GRADIENTS = "grads/"  # where the step of a saved model returns them
 
 
@@ -25,7 +26,7 @@ class CaseCode:
     record: CaseRecord
     kind: CaseKind
     code: str
-    source: CaseSource  # empty for a case that runs as written, since that goes into the script as a text
+    source: CaseSource  # empty for a script, which is not joined with the parts
     facts: CaseFacts
     beside: dict[str, bytes]  # the files that the script needs, by their place in the report's folder
     lacking: list[str]  # the files that it needs and cannot have
@@ -64,7 +65,7 @@ def read(subject: Subject, store: ContentStore, watches: Sequence[Watch]) -> Cas
         code = _code_for_saved_model(record, watches)
 
     source = CaseSource()
-    if not kind.runs_as_written:
+    if not kind.runs_as_written and not kind.is_captured:
         source = case_source.read(code, record.entry)
 
     facts = subject.arm.evidence.facts
@@ -84,7 +85,7 @@ def read(subject: Subject, store: ContentStore, watches: Sequence[Watch]) -> Cas
 
 def _kind_of(record: CaseRecord) -> CaseKind:
     kind = kinds.KINDS.get(record.kind)
-    if kind is None or kind.loader not in (kinds.CASE.loader, kinds.MODEL.loader, kinds.SCRIPT.loader):
+    if kind is None or kind.loader not in _LOADERS:
         raise Problem(f"a script cannot load a case of the kind {record.kind!r}; share the results themselves instead")
     return kind
 
@@ -117,6 +118,8 @@ def _facts_from_literals(source: CaseSource) -> CaseFacts:
 
 def _places_beside(record: CaseRecord, kind: CaseKind, code: str) -> list[str]:
     """List the case's files, but for the one whose content is in the script."""
+    if kind.is_captured:
+        return list(record.files)
     if not kind.is_source:
         return [place for place in record.files if place != record.options.get("inputs")]
 

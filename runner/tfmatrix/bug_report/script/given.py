@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmatrix.bug_report.reported_row import Subject
-from tfmatrix.bug_report.script import given_case, given_cell, given_check, given_data, given_mode, given_model
+from tfmatrix.bug_report.script import capture, given_case, given_cell, given_check, given_data, given_mode, given_model
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_data import Data
 from tfmatrix.bug_report.script.watching import Watch
@@ -13,6 +13,7 @@ from tfmatrix.store.results import Results
 
 @dataclass(frozen=True, kw_only=True)
 class Given:
+    capture: capture.GivenCapture
     case: given_case.GivenCase
     cell: given_cell.GivenCell
     check: given_check.GivenCheck
@@ -31,6 +32,7 @@ def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequen
     modes = given_mode.modes_to_run(subject, case)
     model = given_model.work_out(subject, case, watches, modes)
     return Given(
+        capture=capture.work_out(subject),
         case=given_case.work_out(subject, case, watches),
         cell=given_cell.work_out(subject.cell, results.cells[subject.other_cell], case.kind),
         check=given_check.work_out(results, subject, case, watches),

@@ -68,13 +68,17 @@ def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequen
     if not case.is_saved_model_folder:  # its step returns the gradients by name
         gradient_names = variables.gradient_names(subject.arm, tensors)
 
+    # A captured script runs in a process of its own, whose failure the script is told of.
+    expects_error = check is Check.ERROR and not case.kind.is_captured
+    expects_crash = check is Check.CRASH and not case.kind.is_captured
+
     return GivenCheck(
-        cannot_check=Code("GAVE_UP") if check is Check.CRASH else _CANNOT_CHECK,
+        cannot_check=Code("GAVE_UP") if expects_crash else _CANNOT_CHECK,
         only_runs=check is Check.RUN,
-        expects_error=check is Check.ERROR,
+        expects_error=expects_error,
         exception=evidence.exception,
         expects_exit=check is Check.ERROR and evidence.cause == Cause.SCRIPT_EXIT.value,
-        expects_crash=check is Check.CRASH,
+        expects_crash=expects_crash,
         time_limit=time_limit,
         memory_limit=int(evidence.limit.get("memory", 0)),
         compares_tensors=bool(watches),

@@ -27,10 +27,19 @@ _FOR_A_STEP = Outline(
 _FOR_A_FLAT_SCRIPT = Outline(
     before_case=("running_as_written", "data", "leaves", "judging", "checking_as_written"),
 )
+_FOR_A_CAPTURED_SCRIPT = Outline(before_case=("data", "judging", "checking_captured"))
+
+
+def _outline_for(given: Given) -> Outline:
+    if given.case.is_captured:
+        return _FOR_A_CAPTURED_SCRIPT
+    if given.case.runs_as_written:
+        return _FOR_A_FLAT_SCRIPT
+    return _FOR_A_STEP
 
 
 def script_text(docstring: str, given: Given, case: CaseSource) -> str:
-    outline = _FOR_A_FLAT_SCRIPT if given.case.runs_as_written else _FOR_A_STEP
+    outline = _outline_for(given)
     opening = filling.statements("opening", given)
     before_case = _read(outline.before_case, given)
     after_case = _read(outline.after_case, given)

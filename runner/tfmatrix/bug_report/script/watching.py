@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfmatrix.bug_report.reported_row import Check, Subject
+from tfmatrix.bug_report.reported_row import Check, Subject, is_captured
 from tfmatrix.bug_report.script import variables
 from tfmatrix.bug_report.script.arrays import Array, Value
 from tfmatrix.errors import Problem
@@ -111,7 +111,8 @@ def _watch(finding: Finding, subject: Subject) -> Watch | None:
     """Say how to watch a tensor, or give None if a script cannot."""
     arm = subject.arm
     name = names.members(finding.name)[0]
-    if variables.is_variable(arm, name) and not variables.place_of(arm, name):
+    is_out_of_reach = variables.is_variable(arm, name) and not variables.place_of(arm, name)
+    if is_out_of_reach and not is_captured(subject.case):
         return None
 
     recorded = None

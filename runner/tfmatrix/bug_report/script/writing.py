@@ -3,10 +3,21 @@
 from dataclasses import dataclass
 
 from tfmatrix.bug_report.privacy import Privacy
-from tfmatrix.bug_report.reported_row import Subject
-from tfmatrix.bug_report.script import arrays, case_code, given, given_data, joining, literals, same_draws, watching
+from tfmatrix.bug_report.reported_row import Subject, is_captured
+from tfmatrix.bug_report.script import (
+    arrays,
+    capture,
+    case_code,
+    given,
+    given_data,
+    joining,
+    literals,
+    same_draws,
+    watching,
+)
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_data import Data
+from tfmatrix.plan import modes
 from tfmatrix.report.phrases import counted
 from tfmatrix.store.results import Results
 
@@ -36,7 +47,11 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
     values = given.work_out(results, subject, case, watches, data)
     text = joining.script_text(literals.docstring(about, _HOW_TO_RUN), values, case.source)
 
-    beside = case.beside | same_draws.beside_script(values.model)
+    beside = dict(case.beside)
+    if case.kind.is_captured:
+        beside[capture.FILE] = capture.archive(subject, watches, results.store)
+    else:
+        beside.update(same_draws.beside_script(values.model))
     for_file = data.for_file()
     if for_file:
         beside[ARRAYS] = arrays.as_npz(for_file)
@@ -45,15 +60,17 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
         text=text,
         case=case.code,
         beside=beside,
-        holds=_holds(data),
+        holds=_holds(subject, data),
         lacks=_lacks(case, data),
         recorded=_quoted_blobs(subject, data),
     )
 
 
-def _holds(data: Data) -> list[str]:
+def _holds(subject: Subject, data: Data) -> list[str]:
     where = f"in {ARRAYS}" if data.is_fixture_in_file else "inline"
     found = []
+    if is_captured(subject.case) and subject.arm.fixture and subject.mode != modes.SCRIPT:
+        found.append(f"one batch of the script's data and its weights, in {capture.FILE}")
     for group in (data.inputs, data.weights):
         if group.values:
             found.append(f"the fixture's {group.name}, {counted(len(group.values), 'tensor')}, {where}")
@@ -64,6 +81,8 @@ def _holds(data: Data) -> list[str]:
 
 def _lacks(case: CaseCode, data: Data) -> list[str]:
     found = [f"the file {place}" for place in case.lacking]
+    if case.kind.is_captured:
+        found.append(f"any large or private file that the script reads; add those to {case_code.FILES}/")
     if data.lacks_fixture:
         found.append("the fixture's bytes")
     return found

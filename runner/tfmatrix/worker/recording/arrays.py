@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,10 @@ def _strings_from(data: bytes, shape: list[int]) -> Array:
 
 
 def load(job: Job, stored: ArraySpec) -> Array:
-    path = job.blob(stored.blob)
+    return read(job.blob(stored.blob), stored)
+
+
+def read(path: Path, stored: ArraySpec) -> Array:
     if stored.dtype == "string":
         return _strings_from(path.read_bytes(), stored.shape)
 

@@ -240,6 +240,15 @@ class Pin(Task):
 
 
 @dataclass(frozen=True)
+class ShowTensors(Task):
+    """Run the step twice without the random layers `layers_off`, and hand back the tensors `names` in full."""
+
+    module = "show"
+    names: list[str]
+    layers_off: list[str]
+
+
+@dataclass(frozen=True)
 class RunInFloat64(Task):
     """Run the step in float64, and report the tensors `names`."""
 
