@@ -25,7 +25,7 @@ lint: $(READY_DEV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-benchmark: $(READY_DEV)  ## BENCHMARK=speed, detection or scale
+benchmark: $(READY_DEV)  ## BENCHMARK=speed, closer, detection or scale
 	$(BIN)/python tests/benchmarks/$(or $(BENCHMARK),speed).py $(ARGS)
 
 base-image:  ## for a machine that reaches no image registry

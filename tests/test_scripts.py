@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+from known_run import reproduce
 from support import AGREE, BASELINE, OLD, ROOT
 
 pytestmark = pytest.mark.tensorflow
@@ -126,6 +127,26 @@ def test_explain_takes_a_break_outside_the_step(shared_project, rows):
     done = shared_project.tfmatrix("explain", "results", "--case", "saves_at_end", status=None)
     words = " ".join(done.stdout.split())
     assert "saves_at_end.py:10" in words and "The two cells differ" in words
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "own_train_step",  # a value differs
+        "saves_at_end",  # it breaks on the way to its end
+        pytest.param("train", marks=pytest.mark.exhaustive),  # it has modules and data, and breaks before its step
+        pytest.param("python_if", marks=pytest.mark.exhaustive),  # one mode raises
+        pytest.param("padded_accuracy", marks=pytest.mark.exhaustive),  # a notebook, whose update differs
+    ],
+)
+def test_a_bug_report_shows_on_the_new_version_and_not_on_the_old(shared_project, rows, case):
+    shared_project.tfmatrix("bug-report", "results", "--case", case, "--out", f"report-{case}")
+    script = shared_project.folder / f"report-{case}/reproduce.py"
+    before = sorted(script.parent.rglob("*"))
+
+    reproduce(shared_project, script, "2.21.0", status=1)
+    reproduce(shared_project, script, "2.15.1", status=0)
+    assert sorted(script.parent.rglob("*")) == before
 
 
 def add_fault(path):
