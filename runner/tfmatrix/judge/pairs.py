@@ -266,7 +266,10 @@ def _how_it_ran(arms: Sequence[LoadedArm], tensor_names: Collection[str]) -> str
             return f"it raised no error until its time was up at {stopped_at}, and no value was compared"
 
     if names.END_OF_TEXT in tensor_names:
-        return "it ended normally, but no value was compared, since it prints no number and calls no model"
+        return (
+            "it ended normally, but no value was compared; print its results as numbers, "
+            "or write a case whose step() returns them"
+        )
     outputs = [name for name in tensor_names if name != names.EXIT_STATUS and not names.is_loaded(name)]
     if outputs:
         return f"it ended normally, but no value was compared, since every output is None or empty: {_listed(outputs)}"

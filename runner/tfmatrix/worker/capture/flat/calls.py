@@ -25,7 +25,7 @@ from .clock import Clock
 from .graphs import Graphs
 from .printed import Printed, current_place
 from .sources import Sources
-from .values import Kind, Piece, Values
+from .values import Kind, Piece, Values, has_decimals
 
 _PRINTERS = (builtins.print, pprint.pprint, traceback.print_exc)
 _LOGGING_LEVELS = ("debug", "info", "warning", "warn", "error", "exception", "critical")
@@ -66,6 +66,16 @@ def _is_model(function: Any) -> bool:
     if isinstance(function, tf.keras.layers.Layer):
         return isinstance(function, tf.keras.Model)
     return isinstance(function, AutoTrackable)  # a tf.Module, or what tf.saved_model.load() gives
+
+
+def _is_lite_model(function: Any, owner: Any, name: str) -> bool:
+    reads_interpreter = type(owner).__name__ == "Interpreter" and name == "get_tensor"
+    return reads_interpreter or type(function).__name__ == "SignatureRunner"
+
+
+def _runs_session(owner: Any, name: str) -> bool:
+    is_session = isinstance(owner, (tf.compat.v1.Session, tf.compat.v1.InteractiveSession))
+    return is_session or (name == "eval" and tf.is_tensor(owner))
 
 
 class Calls:
@@ -126,8 +136,10 @@ class Calls:
             return functools.partial(self._call_model, function)
         if isinstance(function, tf.keras.layers.Layer):
             return functools.partial(self._call_layer, function)
-        if isinstance(owner, (tf.compat.v1.Session, tf.compat.v1.InteractiveSession)) or name in ("eval", "get_tensor"):
-            return None if function is eval else functools.partial(self._call_graph, function)
+        if _is_lite_model(function, owner, name):
+            return functools.partial(self._call_model, functools.partial(self._call_graph, function))
+        if _runs_session(owner, name):
+            return functools.partial(self._call_graph, function)
         return None
 
     def _for_arrays(self, function: Any, package: str) -> Any:
@@ -193,8 +205,8 @@ class Calls:
 
     def _print_inside(self, *call: Any, **kwargs: Any) -> Any:
         function, *args = call
-        if any(isinstance(argument, ops.EagerTensor) for argument in args):
-            self._printed.note("prints inside a layer or a tf.function, which is not compared; use tf.print there")
+        if any(isinstance(argument, ops.EagerTensor) or has_decimals(str(argument)) for argument in args):
+            self._printed.note("prints from a layer, a tf.function or a thread, and that is not compared")
         return function(*args, **kwargs)
 
     def _show(self, *call: Any, **kwargs: Any) -> Any:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import datetime
 import enum
 import re
 import sys
+import types
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -80,8 +82,14 @@ def _is_ragged(nested: Any) -> bool:
     return len({np.shape(row) for row in rows}) > 1
 
 
-def _parts_of(value: Any) -> list[Any]:
-    """Mappings are sorted, since Keras 2 and 3 list metrics in different orders."""
+def has_decimals(text: str) -> bool:
+    return bool(_DECIMAL_NUMBER.search(text))
+
+
+def _parts_of(value: Any) -> list[Any] | None:
+    """Give None for what is no container. Mappings are sorted, since Keras 2 and 3 order their metrics differently."""
+    if isinstance(value, types.SimpleNamespace):
+        value = vars(value)
     if isinstance(value, Mapping):
         return [value[key] for key in sorted(value, key=str)]
     if isinstance(value, (list, tuple, collections.deque, type({}.values()), type({}.items()))):
@@ -100,7 +108,7 @@ def _parts_of(value: Any) -> list[Any]:
         return [column.to_numpy() for _, column in value.items()]
     if type(value).__name__ == "Series":
         return [value.to_numpy()]
-    return []
+    return None
 
 
 class Values:
@@ -180,8 +188,22 @@ class Values:
         elif _holds_only_numbers(value) and not _is_ragged([value]):
             yield from self._of_numbers(value, depth)
         elif depth < _DEEPEST:
-            for part in _parts_of(value):
+            yield from self._of_object(value, depth)
+
+    def _of_object(self, value: Any, depth: int) -> Iterator[Piece]:
+        if isinstance(value, (datetime.date, datetime.timedelta)):
+            return
+        parts = _parts_of(value)
+        if parts is not None:
+            for part in parts:
                 yield from self._pieces(part, depth + 1)
+            return
+
+        text = str(value)  # if the script's own method makes it, the values behind it are known
+        if id(text) in self._origins:
+            yield from self.behind(text)
+        elif has_decimals(text):
+            yield Piece(Kind.UNKNOWN_TEXT, text)
 
     def _of_numbers(self, numbers: Any, depth: int) -> Iterator[Piece]:
         is_rounded = isinstance(numbers, (list, tuple)) and any(id(number) in self._origins for number in numbers)
@@ -202,7 +224,7 @@ class Values:
             return
         elif text in self._literals or _DTYPE_NAME.fullmatch(text):
             yield Piece(Kind.WORD, str(text))
-        elif _DECIMAL_NUMBER.search(text):
+        elif has_decimals(text):
             yield Piece(Kind.UNKNOWN_TEXT, text)
 
     def _of_tensor(self, value: Any) -> Iterator[Piece]:
