@@ -10,6 +10,7 @@ from tfmatrix.report.escaping import one_line
 from tfmatrix.report.hints import hint
 from tfmatrix.report.phrases import counted, distinct, ratio, sentence, share
 from tfmatrix.store.documents import Accept
+from tfmatrix.worker.shared.names import is_text
 
 # A passing row gets a warning if a fault of this relative size could hide in it.
 LARGE_BLIND_SPOT = 0.01
@@ -147,6 +148,8 @@ def _failing_tensors(comparison: Comparison) -> str:
     else:
         text = f"{_part_of(worst)} differs by {_amount(worst)}{example}, and {worst.why}."
 
+    if is_text(worst.name):
+        text += " So that line prints other words, or the script reaches it on one side only."
     if worst.is_pinned:
         text += f" Noise hid this, and a second look showed it, {weak_rows.PINNED}."
     if others:
