@@ -145,3 +145,13 @@ def test_outputs_that_are_all_nan_get_a_note(tmp_path, printed):
     results = on_both_sides(tmp_path, eager=only_nan)
     for command in (["report", results], ["compare", results, *SIDES]):
         assert "Only NaN or infinity in every cell and mode: y." in printed(*command)
+
+
+def test_cells_that_fail_for_different_causes_are_told_apart(tmp_path, printed):
+    run = Run(tmp_path / "results")
+    run.add("a", OLD, eager=right, graph=error(detail="the old cause"))
+    run.add("a", NEW, eager=right, graph=error(detail="the new cause"))
+    table = printed("report", run.write())
+
+    assert "a, graph, in [2.15.1]: ERROR ValueError: the old cause" in table
+    assert "a, graph, in [2.22.0]: ERROR ValueError: the new cause" in table

@@ -98,7 +98,11 @@ def _arms_without_values(rows: list[Row]) -> list[tuple[str, str]]:
         arms = ((row.cell.id, row.mode), row.other)
         if row.verdict == "ran":
             found.append(arms[OURS])
-        for side in row.comparison.culprits:
+
+        culprits = row.comparison.culprits
+        if row.comparison.reason:  # that is the first one's. The other may have its own, and has a row to give it.
+            culprits = culprits[:1]
+        for side in culprits:
             found.append(arms[side])
     return found
 

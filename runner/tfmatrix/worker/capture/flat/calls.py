@@ -1,4 +1,7 @@
-"""What a rewritten script calls. Each method does what the script wrote, and takes note of it."""
+"""What a rewritten script calls. Each method does what the script wrote, and takes note of it.
+
+`asides` holds the places of the arguments that are no results, such as a version or a literal.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +39,6 @@ _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, 
 _KERAS_PACKAGES = ("keras", "tf_keras")
 # These read a tensor's memory, without calling any of its methods.
 _ARRAY_PACKAGES = ("numpy", "scipy", "sklearn", "pandas")
-
-_Places = Sequence[int]  # of the arguments that are no results
 
 
 def _is_among(function: Any, functions: Sequence[Any]) -> bool:
@@ -88,7 +89,7 @@ class Calls:
 
     # ---- Calls
 
-    def callee(self, function: Any, asides: _Places) -> Any:
+    def callee(self, function: Any, asides: Sequence[int]) -> Any:
         """Give what to call in the place of `function`, which is mostly that itself."""
         if self._graphs.is_inside:
             return functools.partial(self._print_inside, function) if function is print else function
@@ -109,7 +110,7 @@ class Calls:
             or function
         )
 
-    def _for_printing(self, function: Any, owner: Any, name: str, asides: _Places) -> Any:
+    def _for_printing(self, function: Any, owner: Any, name: str, asides: Sequence[int]) -> Any:
         if _is_among(function, _PRINTERS) or _writes_to_terminal(owner, name) or _logs(function, owner, name):
             return functools.partial(self._print, function, asides)
         if function is getattr(builtins, "display", None):  # a notebook's
@@ -184,7 +185,7 @@ class Calls:
 
     # ---- Printing
 
-    def _pieces_of(self, arguments: Sequence[Any], asides: _Places) -> list[Piece]:
+    def _pieces_of(self, arguments: Sequence[Any], asides: Sequence[int]) -> list[Piece]:
         pieces = []
         for place, argument in enumerate(arguments):
             pieces += self._values.pieces(argument, is_aside=place in asides)
@@ -269,7 +270,7 @@ class Calls:
     def add_to(self, left: Any, right: Any) -> Any:
         return self.plus(left, right, operator.iadd)
 
-    def percent(self, template: Any, filling: Any, asides: _Places) -> Any:
+    def percent(self, template: Any, filling: Any, asides: Sequence[int]) -> Any:
         text = template % filling
         if not isinstance(text, str) or self._graphs.is_inside:
             return text
