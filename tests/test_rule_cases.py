@@ -21,6 +21,7 @@ FAULTY = {
 INNOCENT = (
     "rule/innocent_bf16_mlp",
     "rule/innocent_round_start",
+    "hard/confident_log_softmax",
     "hard/confident_loss",
     "hard/ill_conditioned_solve",
     "hard/principal_components",
@@ -112,14 +113,17 @@ def test_a_bug_reports_script_shows_the_fault_and_not_its_cure(rows, shared_proj
 def test_fixtures_of_the_first_release_keep_its_scheme_and_compare_with_its_results(project):
     shutil.copytree(RELEASED, project.folder, dirs_exist_ok=True)
     shutil.unpack_archive(RELEASED / "results.zip", project.folder / "old")
-    rows = project.run("--fixtures", "old/results", "--out", "new", status=1)
+    rows = project.run("--fixtures", "old/results", status=1)
 
     healthy = rows.one("dropout_and_adam", "graph", "mode")
     assert "random layers were switched off: Dropout" in healthy["notes"]
     assert {row["case"] for row in rows if row["fails"]} == {"beside_mask", "update_wrong_sign"}
 
-    answer = project.tfmatrix("compare", "old/results", "new", "--case", "dropout_and_adam").stdout
+    answer = project.tfmatrix("compare", "old/results", "results", "--case", "dropout_and_adam").stdout
     assert "looks safe" in answer
+
+    project.tfmatrix("bug-report", "old/results", "--case", "update_wrong_sign", "--out", "report")
+    reproduce(project, project.folder / "report/reproduce.py", "2.21.0", status=1)
 
 
 @pytest.mark.exhaustive

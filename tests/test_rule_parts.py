@@ -62,6 +62,16 @@ def test_rounding_a_weight_in_another_way_is_no_fault():
     assert judge(at_once, in_halves, normal(2000), start=WEIGHTS).verdict == "round-off"
 
 
+def test_a_decay_that_is_rounded_to_float32_is_no_fault():
+    def averaged(share):
+        return lambda x: np.float32(1) + np.float32(share) * (100 * x * x)
+
+    in_float32 = 1 - np.float32(0.9999)
+    start = np.ones(2000, np.float32)
+    assert judge(averaged(in_float32), averaged(1e-4), normal(2000), start).verdict == "round-off"
+    assert judge(averaged(1.0004e-4), averaged(1e-4), normal(2000), start).verdict == "diverges"
+
+
 @pytest.mark.parametrize("rate", [1e-6, 1e-5, 1e-4, 1e-3])
 def test_the_blind_spot_of_a_variable_is_true_of_its_update(rate):
     clean = judge_update(rate, error=0)

@@ -1,8 +1,8 @@
 """How many faults the rule catches in each kind of step, and how many clean pairs it calls faulty.
 
-Usage: detection.py [--batches N] [--keep FOLDER]. Each seed makes one step of detection_case.py, which runs in two
-modes in two cells. With `--keep`, each batch's results stay in that folder, and the next call only judges them again:
-that is the quick way to try another constant.
+Usage: detection.py [--batches N] [--keep FOLDER] [--vary]. Each seed makes one step of detection_case.py, which runs in
+two modes in two cells. With `--keep`, each batch's results stay in that folder, and the next call only judges them
+again. `--vary` also judges them with each of the rule's main constants made smaller and larger.
 """
 
 import argparse
@@ -10,17 +10,19 @@ import collections
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import harness
 import numpy as np
 from support import BASELINE, OLD
 from tabulate import tabulate
+from tfmatrix.judge import allowances, clauses, parts
 from tfmatrix.judge.elementwise import full_values
 from tfmatrix.judge.rows import judge
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.store.results import open_results
 
-# The relative sizes of the faults in each kind of step. An update of the wrong sign is off by 2.
+# The relative sizes of the faults. An update that is off by 2 is as far off as its opposite.
 ERRORS = {
     "gradients": (1e-2, 1e-3, 1e-4),
     "updates": (2, 0.25, 0.01),
@@ -33,6 +35,15 @@ KINDS = list(ERRORS)
 CASE = Path(__file__).with_name("detection_case.py").read_text()
 CASE_HEADER = 'KIND = "gradients"\nSEED = 0\nERRORS = ()\n'
 OTHER_CELL = f"onednn = true\n[[cell]]\ntensorflow = {OLD}\nonednn = false"
+CONSTANTS = (
+    (clauses, "STAYS_TIMES_NOISE"),
+    (clauses, "FLOOR"),
+    (clauses, "TOO_LARGE_TIMES_RESPONSE"),
+    (clauses, "FACTOR_TIMES_REST"),
+    (parts, "ROUNDING_TIMES_EPS"),
+    (allowances, "TRUNCATION_PER_PRODUCT"),
+)
+FACTORS = (0.25, 0.5, 2)
 SEEDS_IN_BATCH = 42
 LEAST_SHARE_CAUGHT = 0.95  # of the largest faults
 
@@ -74,8 +85,15 @@ def number_of(fault):
     return int(fault.name.rpartition("/")[2])
 
 
-def score(rows):
-    """Count the pairs and the faults of one kind of step, and print each wrong answer that comes with no warning."""
+def size_in_tensor(row, fault, error):
+    """Give a fault's size as a blind spot is given: as a share of the larger of the two sides."""
+    if kind_of(row) == "16-bit":  # it was put in further up, and only part of it may reach the tensor
+        return min(error, fault.difference)
+    return error / (1 + error)
+
+
+def score(rows, say=print):
+    """Count the pairs and the faults of one kind of step, and `say` each wrong answer that comes with no warning."""
     counts = collections.Counter()
     for row in rows:
         where = f"{row.case}, {row.mode} against {row.against} on {row.cell.axes['tensorflow']}"
@@ -87,7 +105,7 @@ def score(rows):
         counts["differing"] += any(each.verdict != "identical" for each in clean)
         counts["alarms"] += bool(alarms)
         if alarms:
-            print(f"False alarm in {where}: {alarms[0]}")
+            say(f"False alarm in {where}: {alarms[0]}")
 
         for finding in faulty_findings(row):
             number = number_of(finding)
@@ -99,11 +117,9 @@ def score(rows):
             if finding.verdict == "diverges":
                 continue
             counts["missed", number] += 1
-            if kind_of(row) == "16-bit":  # it was put in further up, and only part of it may reach the tensor
-                error = min(error, finding.difference)
-            if finding.visible < error:
+            if finding.visible < size_in_tensor(row, finding, error):
                 counts["unstated"] += 1
-                print(f"A fault of {error} hides outside the stated blind spot in {where}: {finding}")
+                say(f"A fault of {error} hides outside the stated blind spot in {where}: {finding}")
     return counts
 
 
@@ -150,9 +166,13 @@ def score_other_rule(objects, results, rows):
     return counts
 
 
+def pairs_of(results):
+    return [row for row in judge(results) if row.against != "repeat"]
+
+
 def score_batch(out, scores):
     with open_results(out) as results:
-        rows = [row for row in judge(results) if row.against != "repeat"]
+        rows = pairs_of(results)
         for kind in KINDS:
             scores[kind] += score([row for row in rows if kind_of(row) == kind])
         for title, objects in OTHER_RULES.items():
@@ -185,13 +205,37 @@ def report(scores):
     return int(total["alarms"] > 0 or misses_too_many)
 
 
+def alarms_and_misses(batches):
+    counts = collections.Counter()
+    for out in batches:
+        with open_results(out) as results:
+            counts += score(pairs_of(results), say=lambda text: None)
+    missed = sum(counts["missed", number] for number in range(3))
+    return f"{counts['alarms']} and {missed}"
+
+
+def vary_constants(batches):
+    print(f"\nFalse alarms and misses: {alarms_and_misses(batches)}. With one constant changed:\n")
+    table = []
+    for module, name in CONSTANTS:
+        value = getattr(module, name)
+        line = [name, value]
+        for factor in FACTORS:
+            with mock.patch.object(module, name, factor * value):
+                line.append(alarms_and_misses(batches))
+        table.append(line)
+    print(tabulate(table, ["constant", "value", *(f"times {factor}" for factor in FACTORS)]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=6)
     parser.add_argument("--keep", type=Path)
+    parser.add_argument("--vary", action="store_true")
     options = parser.parse_args()
 
     scores = collections.defaultdict(collections.Counter)
+    batches = []
     with tempfile.TemporaryDirectory() as scratch:
         for batch in range(options.batches):
             first = batch * SEEDS_IN_BATCH
@@ -199,7 +243,12 @@ def main():
             if not out.exists():
                 run(range(first, first + SEEDS_IN_BATCH), out)
             score_batch(out, scores)
-    return report(scores)
+            batches.append(out)
+
+        status = report(scores)
+        if options.vary:
+            vary_constants(batches)
+    return status
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ def smallest_visible_fault(view: View) -> float:
     """Return the smallest relative fault, spread over the whole view, that one of the clauses would find."""
     threshold = view.tolerance
     if isinstance(view, NudgedView):
-        threshold = min(_smallest_that_stays(view), clauses.gap_that_is_too_large(view))
+        too_large = clauses.gap_that_is_too_large(view) + view.noise  # noise can keep the gap below the fault
+        threshold = min(_smallest_that_stays(view), too_large)
 
     return min(view.relative(threshold), view.terms.limit or math.inf)
 

@@ -15,6 +15,8 @@ STAYS_TIMES_NOISE = 8
 FLOOR = 5e-5
 FLOOR_16_BIT = 2.0**-8
 FLOOR_64_BIT = 1e-13
+# An update is scaled by one minus a decay, which keeps few digits: in float32, 1 - 0.9999 is off by 1.7e-4.
+FLOOR_OF_UPDATE = 2.5e-4
 FLOOR_TIMES_EPS = 8
 
 TOO_LARGE_TIMES_RESPONSE = 4
@@ -58,6 +60,8 @@ def _floor(view: View) -> float:
         return max(FLOOR_16_BIT, FLOOR_TIMES_EPS * view.eps)
     if view.eps < FLOAT32_EPS:
         return FLOOR_64_BIT
+    if view.part.kind is PartKind.UPDATE:
+        return max(FLOOR_OF_UPDATE, FLOOR_TIMES_EPS * view.eps)
     return max(FLOOR, FLOOR_TIMES_EPS * view.eps)
 
 

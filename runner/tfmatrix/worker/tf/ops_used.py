@@ -46,6 +46,8 @@ class OpsUsed:
             return
         if op in _CROSS_ENTROPIES and _count(results[0]):
             self._cross_entropies.append(float(np.mean(results[0].numpy(), dtype=np.float64)))
+        if op == "LogSoftmax" and _count(results[0]):  # the least that a cross-entropy made of it could be
+            self._cross_entropies.append(-float(np.mean(results[0].numpy().max(axis=-1), dtype=np.float64)))
         if op in ties.PICKS and Trait.TIES not in self.traits and ties.has_ties(op, *inputs):
             self.traits.add(Trait.TIES)
 
