@@ -364,6 +364,9 @@ def test_the_next_commands_need_no_file_and_keep_the_variables(user):
     assert contents(user.folder, but=["results"]) == before
 
     assert "KeyError" not in user.tfmatrix("explain").stdout
+    user.tfmatrix("bug-report", "--out", "../report")
+    assert b"hunter2" not in b"".join(path.read_bytes() for path in user.folder.parent.glob("report/*.*"))
+
     user.tfmatrix("init")
     written = (user.folder / "matrix.toml").read_text()
     assert 'cases = [{ capture = "src/train.py", args = ["--batch", "8"] }]' in written
@@ -371,6 +374,25 @@ def test_the_next_commands_need_no_file_and_keep_the_variables(user):
     assert "closer = true" in written
     assert "hunter2" not in written
     assert user.run(status=1).one(mode="graph", against="baseline")["verdict"] == "diverges"
+
+
+@pytest.mark.tensorflow  # for the index
+def test_bisect_goes_on_between_the_two_sides_with_the_scripts_keras_and_modes(user):
+    body = """
+        import tf_keras
+        assert IS_LEGACY
+        def VALUE():
+            if os.environ["STUB_RUNNER"] != "eager":
+                raise Unsupported("it was never meant to be traced")
+            return 1.6 if VERSION >= "2.21" else 1.5
+    """
+    script(user, UNSUPPORTED + textwrap.dedent(body))
+    user.write("tf_keras.py", "")
+    check(user, "--old", "2.20.0", "--new", "2.22.0", "train.py", status=1)
+
+    found = json.loads(user.tfmatrix("bisect", "--format", "json").stdout)
+    assert (found["last_old"], found["first_new"]) == ("2.20.0", "2.21.0")
+    assert {row["mode"] for row in user.rows() if row["verdict"] == "unsupported"} == {"graph"}
 
 
 def test_results_from_somebody_else_run_nothing(user):

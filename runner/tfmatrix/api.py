@@ -354,11 +354,10 @@ def bisect(
         start = plan.matrix.labels()[plan.matrix.baseline]
         progress.say(wrapped(f"Bisecting {plan.case.name} from [{start}].", _PROGRESS_WIDTH))
 
-        modes = bisect_plan.modes_of(plan.case, mode)
-        ends = bisecting.run_ends(executor, plan, modes)
+        ends = bisecting.run_ends(executor, plan, mode)
         if closer or (matrix and matrix.config.closer):
             ends = bisecting.with_second_looks(ends)
-        followed = to_follow(modes, ends.old.arms, ends.new.arms, plan.case.limit, asked=mode)
+        followed = to_follow(list(ends.old.arms), ends.old.arms, ends.new.arms, plan.case.limit, asked=mode)
         if followed is None:
             return bisecting.no_change(ends, mode)
 

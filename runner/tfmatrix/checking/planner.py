@@ -18,7 +18,7 @@ from tfmatrix.errors import NotRun, Problem, Unsupported
 from tfmatrix.execution import passed_variables
 from tfmatrix.judge import known
 from tfmatrix.plan import modes, values
-from tfmatrix.plan.axes import PACKAGES, TENSORFLOW
+from tfmatrix.plan.axes import KERAS, LEGACY, PACKAGES, TENSORFLOW
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.plan.reading import explain_invalid
 from tfmatrix.progress import Progress
@@ -48,6 +48,7 @@ class Planner:
         self._old, self._new = finder.both(request.old, request.new)
         self._legacy: Side | None = None
         self._why_no_legacy = ""
+        self._has_chosen_legacy_keras = False
         self._notes = [self._subject.note_on_misplaced_flags(), self._own.note, *finder.notes]
 
         suppliers = finder.suppliers(self._old)
@@ -86,6 +87,7 @@ class Planner:
 
     def _prefer_legacy_keras(self) -> bool:
         """Give legacy Keras to the sides that would have Keras 3, and tell whether there was any such side."""
+        self._has_chosen_legacy_keras = True
         before = self._sides
         self._old = self._old.preferring_legacy_keras() if self._old else None
         self._new = [side.preferring_legacy_keras() for side in self._new]
@@ -194,6 +196,9 @@ class Planner:
     def remember(self) -> None:
         first = self._sides[0]
         any_release = {**first.values, TENSORFLOW.name: first.version, PACKAGES.name: self._needs.for_any_release()}
+        if self._has_chosen_legacy_keras:  # though the first side may be too old to need it
+            any_release.setdefault(KERAS.name, LEGACY)
+
         remembered = memory.Remembered(
             folder=str(self._folder),
             file=self._subject.entry.place,

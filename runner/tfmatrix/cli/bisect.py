@@ -63,6 +63,7 @@ def main(args: argparse.Namespace) -> int:
 def _matrix_of_last_check(args: argparse.Namespace) -> "Matrix | None":
     """Take the matrix of this folder's last check, if it is about the same file, and fill in what was left out."""
     from tfmatrix.checking import memory
+    from tfmatrix.plan.axes import KERAS, LEGACY
 
     remembered = memory.recall(Path.cwd())
     if args.matrix or remembered is None or (args.case and not remembered.is_about(args.case)):
@@ -75,6 +76,11 @@ def _matrix_of_last_check(args: argparse.Namespace) -> "Matrix | None":
     if len(set(remembered.versions)) > 1:
         args.old = args.old or remembered.versions[0]
     args.new = args.new or remembered.versions[-1]
+
+    # Each release otherwise gets its own Keras.
+    names_keras = any(pair.startswith(f"{KERAS.name}=") for pair in args.cell)
+    if matrix.baseline.environment.keras == LEGACY and not names_keras:
+        args.cell.append(f"{KERAS.name}={LEGACY}")
     return matrix
 
 

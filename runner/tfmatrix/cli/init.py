@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     companions = keeping.companions(remembered)
     _write(keeping.matrix_text(remembered))
     keeping.copy_in(companions)
-    print(f"Wrote matrix.toml, from your check of {remembered.file}. These pin its versions:")
+    print(f"Wrote matrix.toml, from your check of {remembered.file}.\nThese files pin its versions:")
     for place in companions:
         print(f"  {place}")
     print(_WHAT_NEXT)

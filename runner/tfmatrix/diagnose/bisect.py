@@ -8,7 +8,7 @@ from typing import Any
 from packaging.version import Version
 
 from tfmatrix.diagnose import halving, responsible
-from tfmatrix.diagnose.bisect_plan import BisectPlan
+from tfmatrix.diagnose.bisect_plan import BisectPlan, modes_of
 from tfmatrix.diagnose.context import ExperimentContext, Setup
 from tfmatrix.diagnose.followed import Followed
 from tfmatrix.diagnose.tried import NO_ANSWER, Tried, exact_version, try_release
@@ -22,6 +22,7 @@ from tfmatrix.judge.pairs import judge_pair
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import kinds
 from tfmatrix.plan.cells import Cell
+from tfmatrix.plan.modes import SCRIPT
 from tfmatrix.report.phrases import ratio, sentence
 
 
@@ -55,8 +56,9 @@ class Change:
 # ---- The two ends
 
 
-def run_ends(executor: Executor, plan: BisectPlan, modes: Sequence[str]) -> Ends:
-    """Run the case at both ends, from one fixture."""
+def run_ends(executor: Executor, plan: BisectPlan, asked_mode: str | None) -> Ends:
+    """Run the case at both ends, from one fixture. Unless a mode is asked for, a script runs in those that it has."""
+    modes = modes_of(plan.case, asked_mode)
     old_cell = plan.cell_at(plan.old)
     new_cell = plan.cell_at(plan.new)
 
@@ -66,8 +68,14 @@ def run_ends(executor: Executor, plan: BisectPlan, modes: Sequence[str]) -> Ends
         raise Problem(f"--old must be earlier than --new, and {old_version} is not earlier than {new_version}")
 
     context = _freeze(executor, plan, old_cell, new_cell)
+    may_leave_out = asked_mode is None and kinds.KINDS[plan.case.kind].is_captured
+    if may_leave_out and not _may_train(context, [old_cell, new_cell]):
+        modes = tuple(mode for mode in modes if mode != SCRIPT)
+
     old = try_release(context, old_cell, modes)
     new = try_release(context, new_cell, modes)
+    if may_leave_out:
+        old, new = _in_shared_modes(old, new)
     _check_has_modes(old)
     _check_has_modes(new)
     return Ends(context=context, old=old, new=new)
@@ -113,6 +121,30 @@ def _freeze(executor: Executor, plan: BisectPlan, old: Cell, new: Cell) -> Exper
         executor.workers.machine(old)  # raises the reason, if it lies with the cell
         raise Problem(f"{case.name} builds at neither end: {fixtures.why_not(executor.cache, case.name)}")
     return ExperimentContext(executor, case, fixture)
+
+
+def _may_train(context: ExperimentContext, cells: Sequence[Cell]) -> bool:
+    """A script that does not train has no run to its end, since each mode runs all of it."""
+    for cell in cells:
+        facts = context.executor.describe(cell, context.case).facts
+        if facts and not facts.trains:
+            return False
+    return True
+
+
+def _in_shared_modes(old: Tried, new: Tried) -> tuple[Tried, Tried]:
+    """Leave out the modes that a script was never written for, unless that leaves none."""
+    shared = []
+    for mode in old.arms:
+        if all(end.arms[mode].evidence.status != "unsupported" for end in (old, new)):
+            shared.append(mode)
+    if not shared:
+        return old, new
+
+    def narrowed(end: Tried) -> Tried:
+        return dataclasses.replace(end, arms={mode: end.arms[mode] for mode in shared})
+
+    return narrowed(old), narrowed(new)
 
 
 def _check_has_modes(end: Tried) -> None:
