@@ -106,6 +106,13 @@ def test_the_answer_comes_first_and_the_entry_that_it_prints_covers_the_differen
     assert not check(user, *SIDES, "train.py")["fails"]
 
 
+def test_in_markdown_too_the_answer_comes_first(user):
+    script(user, name="my_*script*.py")
+    text = user.tfmatrix("check", "--format", "markdown", *SIDES, "my_*script*.py").stdout
+    assert "looks safe" in text.partition("\n\n")[0]
+    assert "*script*" not in text
+
+
 def test_what_works_in_no_mode_gets_no_entry(user):
     user.case("broken", "def step():\n    assert os.environ['STUB_TENSORFLOW'] == '2.15.1'\n    return 1.5\n")
     assert check(user, *SIDES, "cases/broken.py", status=1)["accept"] == ""
@@ -270,6 +277,17 @@ def test_imports_come_at_the_old_environments_versions_and_with_adds_more(user):
     shutil.copytree(user.folder, elsewhere.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".venv"))
     elsewhere.run(env=NO_INDEX)
     assert [cell["packages"] for cell in cells(elsewhere).values()] == [old, new]
+
+
+def test_the_users_own_package_is_sent_from_where_it_was_installed(user, tmp_path):
+    site = virtual_environment(tmp_path / "work", [("tensorflow", "2.15.1", "tensorflow")])
+    user.write(tmp_path / "library/shop/__init__.py", "from .sizes import WIDTH")
+    user.write(tmp_path / "library/shop/sizes.py", "WIDTH = 3")
+    (site / "shop.pth").write_text(str(tmp_path / "library"))
+    script(user, "from shop import WIDTH")
+
+    checked = check(user, "--new", "2.22.0", "train.py", env={"VIRTUAL_ENV": str(tmp_path / "work")})
+    assert checked["answer"] == "safe"
 
 
 def test_a_missing_import_is_named_with_the_flag(user):
