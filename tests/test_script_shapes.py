@@ -25,7 +25,7 @@ def assert_steps_agree(rows):
 @pytest.mark.parametrize(
     "names",
     [
-        ["by_hand", "vae"],
+        ["by_hand", "no_input_shape", "vae"],
         pytest.param(["accumulate", "dqn", "pinn", "seq2seq", "style_transfer"], marks=pytest.mark.exhaustive),
         pytest.param(["fine_tune", "mixed_precision", "tabular"], marks=pytest.mark.exhaustive),
     ],

@@ -55,7 +55,8 @@ def _plain_train_function(model: Any) -> Any:
 
 def take(job: Job, opening: Opening) -> Step:
     model = opening.model
-    if model.weights and not model.trainable_weights:
+    # Keras 2 raises if it is asked for the weights of a model that its first batch has yet to build.
+    if model.built and model.weights and not model.trainable_weights:
         job.note(_ALL_FROZEN)
 
     batch = _next_batch(opening.batches)
