@@ -180,7 +180,7 @@ WAYS_TO_PRINT = {
         start = time.time()
         print("took {:.2f}s, result {:.1f}".format(time.time() - start, y[0].numpy().item()))
     """,
-    "abridged": "print('y = ' + str(tf.concat([tf.ones(2000), y, tf.ones(2000)], 0)))",
+    "abridged": "print('y = ' + str(tf.concat([tf.zeros(2000), y, tf.zeros(2000)], 0)))",
     "rounded": "print('%-10s %s' % ('y', np.round(y.numpy(), 1)))",
     "in_a_dict": "import sys; sys.stdout.write('%s' % {'y': y.numpy().tolist()})",
     "in_a_graph": "tf.function(lambda y: tf.print('y is', y))(y)",
@@ -232,7 +232,7 @@ def test_the_oldest_and_the_newest_release_agree_in_every_mode(project):
 
     rows.where(mode="eager").assert_agree()
     rows.where(mode="graph").assert_agree()
-    rows.where("raw_ops", "xla").assert_agree()
+    rows.where("activity_penalty", "xla").assert_agree()
     assert not [row for row in rows if row["fails"]]
 
 

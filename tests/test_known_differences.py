@@ -4,7 +4,7 @@ import json
 import textwrap
 
 import pytest
-from support import BASELINE, OLD
+from support import BASELINE, OLD, ROOT
 
 pytestmark = pytest.mark.tensorflow
 
@@ -148,3 +148,14 @@ def test_the_printed_entries_cover_what_fails(project):
     upgrade = compare(project, results="pasted", status=0)
     assert (upgrade["answer"], upgrade["accept"]) == ("safe", "")
     assert not [note for note in upgrade["notes"] if "matches" in note]
+
+
+def test_check_accepts_the_harmless_one_by_itself(project):
+    alone = project.sibling()
+    alone.write("train.py", (ROOT / "tests/scripts/batch_norm_cnn.py").read_text())
+    words = ("--old", "2.15.1", "--new", "2.22.0", "--unprotected", "--format", "json", "train.py")
+    checked = json.loads(alone.tfmatrix("check", *words).stdout)
+
+    assert (checked["answer"], checked["accept"], checked["legacy_keras"]) == ("safe", "", None)
+    assert [difference["name"] for difference in checked["known"]] == ["moving-variance"]
+    assert "n/(n-1)" in " ".join(checked["notes"])

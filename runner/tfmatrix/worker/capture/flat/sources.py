@@ -33,6 +33,7 @@ _DRAWS = {
 }  # fmt: skip
 _NUMPY_SOURCES = (np.linspace, np.logspace, np.geomspace, np.arange, np.load, np.loadtxt, np.genfromtxt)
 _SEEDERS = ("set_seed", "set_random_seed")
+_OTHER_WEIGHTS = "one cell makes random weights that the baseline does not, so the two may not start from the same"
 
 
 class Sources:
@@ -45,6 +46,7 @@ class Sources:
         if job.request.fixture:
             self.weights = arrays.load_all(job, job.fixture.inputs)
 
+        self._job = job
         self._graphs = graphs
         self._is_called_by_script = False
         # Keras 3 takes its seeds from Python's generator, and Keras 2 does not. So the script gets one of its own.
@@ -158,7 +160,10 @@ class Sources:
 
         with tf.init_scope():
             own = arrays.as_array(original(initializer, shape, *args, **kwargs))
-        frozen = self.weights.setdefault(self._name_for(own, initializer), own)
+        name = self._name_for(own, initializer)
+        if self._job.request.fixture and name not in self.weights:
+            self._job.note(_OTHER_WEIGHTS)
+        frozen = self.weights.setdefault(name, own)
         return tf.constant(self._nudged_array(frozen))
 
     def _name_for(self, weight: Array, initializer: Any) -> str:
