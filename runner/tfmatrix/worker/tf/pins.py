@@ -7,7 +7,6 @@ as the step runs and not as it is traced, so it works in any graph, loop or numb
 from __future__ import annotations
 
 import collections
-import functools
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
 from ..shared.scheme import Array
+from . import layer_calls
 from .decisions import FREE, Interception
 
 
@@ -183,17 +183,15 @@ class Pins:
         return overruled
 
     def _intercept_layers(self) -> None:
-        original = tf.keras.layers.Layer.__call__
-
-        @functools.wraps(original)  # with Keras's module name, AutoGraph treats it as it did the original
-        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        def call(original: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
             self._running_layers.append(layer)
             try:
                 output = original(layer, *args, **kwargs)
-                if type(layer).__name__.startswith("GlobalMaxPool") and args:
+                is_making_model = hasattr(output, "_keras_history")  # Keras would then keep our ops as layers
+                if type(layer).__name__.startswith("GlobalMaxPool") and args and not is_making_model:
                     return self.interception.global_pool(layer, args[0], output)
                 return output
             finally:
                 self._running_layers.pop()
 
-        tf.keras.layers.Layer.__call__ = call
+        layer_calls.intercept(call)

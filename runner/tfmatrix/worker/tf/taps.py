@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from ..shared import names
+from . import layer_calls
 from .decisions import is_float
 
 # Grappler and XLA merge an op whose type begins like this into the next one, unless its output is read.
@@ -82,10 +82,7 @@ class Taps:
         return _current_graph() is self._step_graph
 
     def _intercept_layers(self) -> None:
-        original = tf.keras.layers.Layer.__call__
-
-        @functools.wraps(original)  # with Keras's module name, AutoGraph treats it as it did the original
-        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        def call(original: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
             name = self._layer_names_by_id.get(id(layer))
             if not name or not self._is_in_step_graph():
                 return original(layer, *args, **kwargs)
@@ -95,7 +92,7 @@ class Taps:
                 self._note_output(name, output)
             return output
 
-        tf.keras.layers.Layer.__call__ = call
+        layer_calls.intercept(call)
 
     def _note_output(self, layer_name: str, output: Any) -> None:
         tensor = _first_float(output)
