@@ -42,7 +42,7 @@ MOVING_VARIANCE = KnownDifference(
 )
 REPEATED_ROWS = KnownDifference(
     name=KerasChange.REPEATED_ROWS.value,
-    title="repeated rows in Adam and similar optimizers",
+    title="the optimizer's update of repeated rows",
     meaning="When a batch uses a row of an embedding several times, Keras 2 sums its gradients and then squares "
     "them. Keras 3's Adam, RMSprop and Adagrad square first, so frequent tokens take other steps.",
     advice="To train as before, give the optimizer `tf.convert_to_tensor(gradient)`, or use legacy Keras. "
