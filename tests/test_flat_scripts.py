@@ -47,6 +47,10 @@ SMALL = {
         print(tf.ones(2))
         tf.keras.optimizers.legacy.Adam()
     """,
+    "only_once.py": """
+        tf.no_gradient("AnOpOfMine")
+        print(tf.ones(2))
+    """,
     "folded.py": """
         p = tf.constant([0.25, 0.75, 1.0])
         print(-tf.math.log((1.0 - p) + 1e-9))
@@ -162,6 +166,11 @@ def test_a_line_that_prints_on_one_side_only_is_a_change(rows):
 def test_a_break_is_given_with_its_line(shared_project, rows):
     assert [row["change"] for row in compare(shared_project, "breaks")["rows"]] == ["broke"]
     assert "breaks.py:4" in rows.one("breaks", against="baseline")["detail"]
+
+
+def test_a_script_that_cannot_run_twice_gets_the_reason_and_no_pass(shared_project, rows):
+    assert "not twice in one process" in rows.one("only_once", against="baseline")["detail"]
+    assert compare(shared_project, "only_once")["answer"] == "cannot-tell"
 
 
 def test_plain_ops_have_a_graph_mode_that_explain_looks_into(shared_project, rows):

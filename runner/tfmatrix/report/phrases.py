@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 _SMALLEST_PERCENTAGE = 0.001  # a smaller ratio reads better with an exponent
+_LARGEST_PERCENTAGE = 1e4
 _SMALLEST_WHOLE_PERCENTAGE = 0.1
 _SMALLEST_SHARE = 1e-4
 
@@ -13,6 +14,8 @@ def ratio(value: float | None) -> str:
         return "not finite"
     if value == 0:
         return "0"
+    if value > _LARGEST_PERCENTAGE:
+        return f"{value:.1e}"
     if value >= _SMALLEST_WHOLE_PERCENTAGE:
         return f"{100 * value:.0f}%"
     if value >= _SMALLEST_PERCENTAGE:
