@@ -67,6 +67,7 @@ FIXTURE = records(
     bfloat16_products=COUNT,
     cross_entropy=st.none() | st.floats(0, 100),
     peak=COUNT,
+    outside=st.none() | DIGEST,
 )
 
 SUMMARY = records(
@@ -110,6 +111,7 @@ EVIDENCE = records(
     extra=FREE_FORM,
     seconds=NUMBER,
     peak=COUNT,
+    outside=st.none() | DIGEST,
     limit=by_name(NUMBER),
 ).filter(lambda evidence: evidence.cause or evidence.status != "error")  # reading would give such an error a cause
 

@@ -24,8 +24,8 @@ from tfmatrix.report import markdown
 from tfmatrix.report.layout import wrapped
 from tfmatrix.report.model import Report
 from tfmatrix.report.upgrade.model import Upgrade
+from tfmatrix.store import earlier, publish
 from tfmatrix.store import merge as merging
-from tfmatrix.store import publish
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Explanation
 from tfmatrix.store.figures import keep_figures
@@ -78,7 +78,7 @@ def run(
         shared = _import_decisions(executor, fixtures, given)
         _perform(current, given, shared)
 
-        report = _despite_ctrl_c(current, _judge_run, current, os.path.relpath(matrix_file, out))
+        report = _despite_ctrl_c(current, _judge_run, current, os.path.relpath(matrix_file, out), out)
         if on_report:
             _despite_ctrl_c(current, on_report, report)
         _despite_ctrl_c(current, _publish_run, executor, report, out)
@@ -106,7 +106,7 @@ def check(
             current = Run(executor, matrix.cells, matrix.cases)
             _perform(current, given={}, shared={})
 
-            report = _despite_ctrl_c(current, _judge_run, current, "")
+            report = _despite_ctrl_c(current, _judge_run, current, "", planner.out)
             if report.judged_nothing and current.interrupted:
                 raise KeyboardInterrupt
 
@@ -163,9 +163,32 @@ def _despite_ctrl_c(current: Run, step: Callable[..., Value], *arguments: object
         return step(*arguments)
 
 
-def _judge_run(current: Run, matrix_file: str) -> Report:
-    with current.executor.progress.doing("judging", slow=False):
-        return _judge_and_keep_figures(Results(current.manifest(matrix_file), current.executor.cache))
+def _judge_run(current: Run, matrix_file: str, out: Path) -> Report:
+    with current.executor.progress.doing("judging", slow=False), earlier.results_in(out) as old:
+        results = Results(current.manifest(matrix_file), current.executor.cache)
+        return _judge_and_keep_figures(_with_explanations(results, old))
+
+
+def _with_explanations(results: Results, old: Results | None) -> Results:
+    if old is None or not old.manifest.explanations:
+        return results
+    kept = earlier.explanations_for(results, old)
+    return Results(results.manifest.model_copy(update={"explanations": kept}), results.store)
+
+
+def _with_earlier_parts(report: Report, old: Results, out: Path, progress: Progress) -> Report:
+    """Give what is to be stored: a run of part of a matrix does not cost the rows of the rest."""
+    with contextlib.suppress(Problem):  # the earlier results are damaged
+        manifest = earlier.with_rest_of(old, report.results)
+        added = len(manifest.arms) - len(report.results.manifest.arms)
+        if added:
+            report = _judge_and_keep_figures(_with_explanations(Results(manifest, report.results.store), old))
+            progress.say(f"The results in {out} keep {added} earlier arms that this run left out.")
+
+    lost = [found for found in old.manifest.explanations if found not in report.results.manifest.explanations]
+    for case in dict.fromkeys(found.case for found in lost):
+        progress.say(f"What `explain` found for {case} was dropped, since its row has changed.")
+    return report
 
 
 def _judge_and_keep_figures(results: Results) -> Report:
@@ -185,6 +208,10 @@ def _publish_run(executor: Executor, report: Report, out: Path) -> None:
     if report.judged_nothing and (out / MANIFEST).exists():
         say(f"The earlier results in {out} were kept.")
         return
+
+    with earlier.results_in(out) as old:
+        if old:
+            report = _with_earlier_parts(report, old, out, executor.progress)
 
     is_incomplete = any(row.verdict == "not-run" for row in report.rows)
     if is_incomplete and (previous := publish.keep_previous(out)):

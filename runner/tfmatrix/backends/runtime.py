@@ -43,6 +43,7 @@ class Runtime:
     launch: Callable[[dict[str, str]], Channel]  # starts a worker, given all of its environment variables
     emulated: bool = False
     is_container: bool = False  # whether its workers have a file system of their own, which ends with them
+    is_remote: bool = False  # whether its workers see the files of another machine
     # Like `launch`, for workers that would not otherwise see these paths of the host.
     launch_with_data: Callable[[dict[str, str], Sequence[str]], Channel] | None = None
     backend: str = ""  # `Placement` fills in the name from the table

@@ -80,7 +80,7 @@ class SshBackend(Backend):
             script = f'exec env -i {given} {own} "$c/{python_name}/bin/python3" {shlex.join(PYTHON_ARGUMENTS)}'
             return PipeChannel(_command_in_cache(destination, script))
 
-        return Runtime(identity={"python": python.build}, launch=launch)
+        return Runtime(identity={"python": python.build}, launch=launch, is_remote=True)
 
     def check(self) -> Iterator[Finding]:
         if shutil.which(_PROGRAM):

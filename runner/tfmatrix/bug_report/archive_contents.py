@@ -11,10 +11,11 @@ from tfmatrix.bug_report.privacy import Privacy
 from tfmatrix.bug_report.reported_row import Check, Subject, is_source
 from tfmatrix.plan import axes
 from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.plan.private_files import is_private
 from tfmatrix.report import markdown
 from tfmatrix.report.model import Report
 from tfmatrix.report.phrases import counted, listed
-from tfmatrix.store import publish
+from tfmatrix.store import own_files, publish
 from tfmatrix.store.content import FOLDERS, INDEX, ContentStore
 from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Figures, Fixture
 from tfmatrix.store.results import MANIFEST, Results
@@ -28,11 +29,11 @@ _READABLE_BY_ALL = 0o644 << 16  # as a zip stores a file's mode
 
 
 def is_shareable(place: str) -> bool:
-    """Say whether a file may go. Hidden ones, such as .env, come with a folder in `files`, and hold secrets."""
+    """Say whether a file may go. Its place may come from someone else's results."""
     path = PurePosixPath(place)
     if path.is_absolute() or not path.parts:
         return False
-    return not any(part.startswith(".") for part in path.parts)
+    return ".." not in path.parts and not is_private(place)
 
 
 @dataclass
@@ -214,7 +215,7 @@ def write(target: Path, whole: Report, packing: Packing, more: dict[str, bytes])
     store = report.results.store
 
     entries = {MANIFEST: manifest.encode(), publish.TABLE: markdown.render(report).encode()}
-    for name, digest in publish.readable_copies(manifest).items():
+    for name, digest in own_files.readable_copies(manifest).items():
         if store.blob_path(digest) in packing.files:
             entries[name] = store.blob(digest)
     entries.update(more)

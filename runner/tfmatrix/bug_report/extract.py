@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tfmatrix.bug_report.privacy import REMOVED, Privacy, is_secret, names_in, own_names
+from tfmatrix.bug_report.privacy import REMOVED, Privacy, is_setting, names_in, own_names
 from tfmatrix.bug_report.reported_row import is_source
 from tfmatrix.judge import accepting
 from tfmatrix.plan import axes
@@ -69,7 +69,7 @@ def _secrets(manifest: Manifest) -> dict[str, str]:
     found = {}
     for cell in manifest.cells:
         for name, value in cell.axes[axes.ENV.name].items():
-            if is_secret(name) and len(str(value)) >= _SHORTEST_SECRET:
+            if not is_setting(name) and len(str(value)) >= _SHORTEST_SECRET:
                 found[str(value)] = REMOVED
     return found
 
@@ -142,7 +142,7 @@ def _cell(cell: CellRecord, store: ContentStore, privacy: Privacy, aliases: dict
 
     variables = {}
     for variable, value in values[axes.ENV.name].items():
-        variables[variable] = REMOVED if is_secret(variable) else privacy.data(value)
+        variables[variable] = privacy.data(value) if is_setting(variable) else REMOVED
     values[axes.ENV.name] = variables
 
     # People name a remote cell after its machine.

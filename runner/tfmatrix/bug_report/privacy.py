@@ -19,7 +19,11 @@ _HOME_OF_ROOT = r"(?<![\w.-])/root(?=/)"
 _STARTS_OF_HOMES = ("/home/", "/Users/", ":\\Users\\", "/root/")
 _LOGGED_HOST = r"(?:(?<=hostname: )|(?<=for host: )|(?<=on this host \())[\w.-]+"  # in TensorFlow's CUDA warnings
 _CREDENTIALS = r"(?<=://)[^/\s@]+@"
-_SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)KEY($|_)", re.IGNORECASE)
+# The variables that steer TensorFlow and the libraries below it. Terraform's, which hold secrets, begin with TF_ too.
+_SETTING = re.compile(
+    r"(TF|TENSORFLOW|KERAS|XLA|ONEDNN|DNNL|MKL|OMP|KMP|GOMP|OPENBLAS|MALLOC|NPY)_\w+|CUDA_VISIBLE_DEVICES|PYTHONHASHSEED"
+)
+_NO_SETTING = re.compile(r"TF_(VAR_|CLOUD_|CLI_|CONFIG$)|.*(TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY)")
 _F_STRING = re.compile("r?f", re.IGNORECASE)
 _NOTHING = "(?!)"  # a pattern that never matches
 
@@ -30,8 +34,9 @@ _SHORTEST_NAME = 3
 _SHORTEST_IN_BYTES = 5  # a shorter name would turn up by chance among a model's weights
 
 
-def is_secret(variable: str) -> bool:
-    return bool(_SECRET.search(variable))
+def is_setting(variable: str) -> bool:
+    """Say whether a variable's value may be shown. Any that is not known to be a setting may be a secret."""
+    return bool(_SETTING.fullmatch(variable)) and not _NO_SETTING.match(variable)
 
 
 def own_names() -> dict[str, str]:

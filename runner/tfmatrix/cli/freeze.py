@@ -12,6 +12,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="give it to `run --fixtures`")
     options.add_backend(parser)
     options.add_script_options(parser)
+    options.add_refreeze(parser)
     options.add_closer(parser, "also keep what the second looks of several runs or shards must share")
     options.add_cases(parser)
     options.add_cells(parser, "freeze only in cells that match")

@@ -69,6 +69,10 @@ def add_script_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_refreeze(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--refreeze", action="store_true", help="make new fixtures in the place of the cache's")
+
+
 def add_here(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--here", action="store_true", help="run the cells of other hosts on this machine, as in CI")
 
@@ -92,6 +96,7 @@ def execution(args: argparse.Namespace) -> "ExecutionOptions":
         backend=backend(args),
         jobs=args.jobs,
         fresh=getattr(args, "fresh", False),
+        refreeze=getattr(args, "refreeze", False),
         env=tuple(getattr(args, "env", ())),
         unprotected=getattr(args, "unprotected", False),
     )

@@ -17,6 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     options.add_backend(parser)
     options.add_script_options(parser)
     parser.add_argument("--fresh", action="store_true", help="run every arm again; environments and fixtures are kept")
+    options.add_refreeze(parser)
     parser.add_argument(
         "--fixtures", type=Path, metavar="DIR", help="start from those of `freeze` or of earlier results"
     )

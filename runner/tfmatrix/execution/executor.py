@@ -11,7 +11,7 @@ from tfmatrix import digests
 from tfmatrix.backends.table import AUTO
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, NotStored
-from tfmatrix.execution import jobs, passed_variables, provisions, reuse
+from tfmatrix.execution import jobs, outside, passed_variables, provisions, reuse
 from tfmatrix.execution.consent import Consent
 from tfmatrix.execution.downloads import Downloader
 from tfmatrix.execution.environment_pool import EnvironmentPool
@@ -43,6 +43,7 @@ class ExecutionOptions:
     backend: str = AUTO
     jobs: int | None = None  # arms at once on a host; by default, by its cores and memory
     fresh: bool = False  # whether to run again what the cache has
+    refreeze: bool = False  # whether to make new fixtures in the place of the cache's
     env: tuple[str, ...] = ()  # the names of shell variables to pass on, besides the matrix's `pass_env`
     unprotected: bool = False  # whether a script may run where its writes cannot be contained
 
@@ -76,7 +77,7 @@ class Executor:
         self.ran = 0
         self.reused = 0
 
-        self._fresh = options.fresh
+        self.options = options
         self._counting = threading.Lock()
         self._files: MadeOnce[str] = MadeOnce()
         self._consent = Consent(options.unprotected, progress)
@@ -149,8 +150,8 @@ class Executor:
         return digest
 
     def stored_evidence(self, job: Job) -> str | None:
-        key = self._key(job)
-        if self._fresh and not isinstance(job.task, Probe):
+        key = self.key_of(job)
+        if self.options.fresh and not isinstance(job.task, Probe):
             return None
         return reuse.stored_evidence(self.cache, key, self._limits(job.cell))
 
@@ -204,9 +205,19 @@ class Executor:
 
     def remember(self, job: Job, answer: Answer) -> str:
         """Store an answer as evidence, for later runs too if it would be the same in them. Returns its digest."""
-        digest = self.cache.put(jobs.evidence_from(answer, job.case, self._facts_for(job), self._fixture_of(job)))
-        if not answer.was_killed_from_outside:
-            self.cache.file_under(self._key(job), digest)
+        runtime = self.environments.runtime(job.cell)
+        why_untracked = outside.why_untracked(answer.outside, runtime)
+        if why_untracked:
+            answer = dataclasses.replace(answer, notes=[*answer.notes, why_untracked])
+
+        evidence = jobs.evidence_from(answer, job.case, self._facts_for(job), self._fixture_of(job))
+        used = outside.record(self.cache, answer.outside, runtime)
+        digest = self.cache.put(evidence.model_copy(update={"outside": used}))
+
+        if answer.may_end_otherwise or why_untracked:
+            self.cache.index_path(self.key_of(job)).unlink(missing_ok=True)  # what `--fresh` has just contradicted
+        else:
+            self.cache.file_under(self.key_of(job), digest)
         return digest
 
     def _facts_for(self, job: Job) -> CaseFacts | None:
@@ -227,7 +238,8 @@ class Executor:
         memory = config.memory or int(_SHARE_OF_MEMORY * self.workers.machine(cell).memory)
         return Limits(config.timeout, memory)
 
-    def _key(self, job: Job) -> str:
+    def key_of(self, job: Job) -> str:
+        """Digest all that could change a job's result, but for its limits and what it reads from outside."""
         runtime = self.environments.runtime(job.cell)
         # The fixture's digest stands for its content, which may name thousands of variables.
         request = jobs.request_for(job, self._facts_for(job), fixture=None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tfmatrix import digests, disk
 from tfmatrix.errors import NotRun, NotStored, Unsupported
-from tfmatrix.execution import reuse
+from tfmatrix.execution import outside, reuse
 from tfmatrix.execution.executor import Executor
 from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import in_parallel
@@ -46,33 +46,39 @@ def _freeze_job(cell: Cell, case: CaseRecord) -> Job:
 
 
 class _Freezer:
+    """A fixture on which the step ran serves every later run. One with a guessed nudge serves only its own cell."""
+
     def __init__(self, executor: Executor, given: dict[str, str]) -> None:
         self.found = Fixtures(dict(given))
         self._executor = executor
         self._cache = executor.cache
-        # By the case's name: the fixtures from cells in which its step failed. They are the last resort.
-        self._unmeasured: dict[str, list[Fixture]] = {}
+        self._cells = sorted(executor.matrix.cells, key=lambda cell: cell != executor.matrix.baseline)
+        # By the case's name: the digests of the fixtures from cells in which its step failed. They are the last resort.
+        self._unmeasured: dict[str, list[str]] = {}
 
-    def _key(self, case: CaseRecord, cut_short: bool) -> str:
-        """A fixture whose freezing a limit cut short has the limits in its key, so that others measure it anew."""
+    def _key(self, case: CaseRecord) -> str:
+        return digests.of_data("fixture", SCHEME, case.digest, None, *self._executor.provided(case))
+
+    def _key_in_cell(self, job: Job, was_cut_short: bool) -> str:
         config = self._executor.matrix.config
-        limits = [config.timeout, config.memory] if cut_short else None
-        return digests.of_data("fixture", SCHEME, case.digest, limits, *self._executor.provided(case))
+        limits = [config.timeout, config.memory] if was_cut_short else None
+        return digests.of_data("unmeasured fixture", self._executor.key_of(job), limits)
 
-    def _stored(self, case: CaseRecord) -> str | None:
-        whole = reuse.stored_fixture(self._cache, self._key(case, cut_short=False))
-        return whole or reuse.stored_fixture(self._cache, self._key(case, cut_short=True))
+    def _stored(self, key: str) -> str | None:
+        if self._executor.options.refreeze:
+            return None
+        return reuse.stored_fixture(self._cache, key, self._cells)
 
-    def _store(self, case: CaseRecord, fixture: Fixture, cut_short: bool = False) -> str:
+    def _store(self, key: str, fixture: Fixture) -> str:
         with disk.locked(self._cache.root / "fixtures.lock"):  # of two runs at once, both take the first one's
-            if stored := self._stored(case):
+            if stored := self._stored(key):
                 return stored
             digest = self._cache.put(fixture)
-            self._cache.file_under(self._key(case, cut_short), digest)
+            self._cache.file_under(key, digest)
             return digest
 
     def take_stored(self, case: CaseRecord) -> None:
-        if stored := self._stored(case):
+        if stored := self._stored(self._key(case)):
             self.found.digests[case.name] = stored
 
     def is_worth_trying(self, case: CaseRecord) -> bool:
@@ -98,32 +104,52 @@ class _Freezer:
             return description.evidence
 
         job = _freeze_job(cell, case)
-        if known_failure := self._executor.stored_evidence(job):
+        for was_cut_short in (True, False):
+            stored = self._stored(self._key_in_cell(job, was_cut_short))
+            if stored and not self._executor.options.fresh:
+                self._take(case, stored, is_last_resort=not was_cut_short)
+                return None
+
+        known_failure = self._executor.stored_evidence(job)
+        if known_failure and not self._executor.options.refreeze:
             return known_failure
         answer = self._executor.perform(job)
         if not isinstance(answer.result, Frozen):
             return self._executor.remember(job, answer)
 
-        self._keep(cell, case, answer.result, answer)
+        # A step that a limit or a signal ended is not tried in further cells, where it might take as long again.
+        has_raised = not (answer.result.is_measured or answer.was_cut_short or answer.was_killed_from_outside)
+        self._take(case, self._keep(job, case, answer.result, answer), is_last_resort=has_raised)
         return None
 
-    def _keep(self, cell: Cell, case: CaseRecord, frozen: Frozen, answer: Answer) -> None:
-        fixture = Fixture(**dataclasses.asdict(frozen.fixture), frozen_by=str(cell.environment), peak=answer.peak)
-        if answer.was_killed_from_outside:  # its nudge is a guess, so it serves this run alone
-            self.found.digests[case.name] = self._cache.put(fixture)
-        elif frozen.is_measured or answer.was_cut_short:
-            self.found.digests[case.name] = self._store(case, fixture, answer.was_cut_short)
-        else:
-            self._unmeasured.setdefault(case.name, []).append(fixture)
+    def _keep(self, job: Job, case: CaseRecord, frozen: Frozen, answer: Answer) -> str:
+        """Store a new fixture, for later runs too if they would freeze the same. Returns its digest."""
+        runtime = self._executor.environments.runtime(job.cell)
+        fixture = Fixture(
+            **dataclasses.asdict(frozen.fixture),
+            frozen_by=str(job.cell.environment),
+            peak=answer.peak,
+            outside=outside.record(self._cache, answer.outside, runtime, self._cells),
+        )
 
-    def fall_back_on_unmeasured(self, case: CaseRecord, cells: Sequence[Cell]) -> None:
-        if case.name in self.found.digests or case.name not in self._unmeasured:
-            return
-        try:
-            self.found.digests[case.name] = self._store(case, self._unmeasured[case.name][0])
-        except OSError as error:
-            for cell in cells:
-                self.found.failures[case.name, cell.id] = NotStored("fixture", error)
+        why_untracked = outside.why_untracked(answer.outside, runtime)
+        if why_untracked:
+            self._executor.progress.say(f"{case.name} gets a new fixture: {why_untracked}.")
+        if why_untracked or answer.was_killed_from_outside or frozen.may_end_otherwise:
+            return self._cache.put(fixture)
+        if frozen.is_measured and not answer.was_cut_short:
+            return self._store(self._key(case), fixture)
+        return self._store(self._key_in_cell(job, answer.was_cut_short), fixture)
+
+    def _take(self, case: CaseRecord, digest: str, is_last_resort: bool) -> None:
+        if is_last_resort:
+            self._unmeasured.setdefault(case.name, []).append(digest)
+        else:
+            self.found.digests[case.name] = digest
+
+    def fall_back_on_unmeasured(self, case: CaseRecord) -> None:
+        if case.name in self._unmeasured:
+            self.found.digests.setdefault(case.name, self._unmeasured[case.name][0])
 
 
 def _try_cell(executor: Executor, freezer: _Freezer, cell: Cell, cases: Sequence[CaseRecord]) -> None:
@@ -152,5 +178,5 @@ def freeze(executor: Executor, cases: Sequence[CaseRecord], cells: Sequence[Cell
             executor.workers.release(cell)
 
     for case in wanted:
-        freezer.fall_back_on_unmeasured(case, cells)
+        freezer.fall_back_on_unmeasured(case)
     return freezer.found

@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tfmatrix import digests
+from tfmatrix.execution import outside
+from tfmatrix.plan.cells import Cell
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Evidence, Fixture
 from tfmatrix.worker.shared.messages import Limits, Machine
@@ -54,7 +56,7 @@ def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None
     if not found:
         return None
     digest, evidence = found
-    if not holds_under(evidence, limits):
+    if not holds_under(evidence, limits) or not outside.is_unchanged(store, evidence.outside):
         return None
 
     if not all(map(store.has_sound_blob, evidence.blobs() - evidence.full_tensors())):
@@ -67,13 +69,13 @@ def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None
     return digest
 
 
-def stored_fixture(store: ContentStore, key: str) -> str | None:
-    """Return the digest of the fixture under `key`, if it is whole."""
+def stored_fixture(store: ContentStore, key: str, cells: Sequence[Cell]) -> str | None:
+    """Return the digest of the fixture under `key`, if it is whole and these cells would freeze it from the same."""
     found = store.look_up(Fixture, key)
     if not found:
         return None
     digest, fixture = found
-    if not all(map(store.has_sound_blob, fixture.blobs())):
+    if not all(map(store.has_sound_blob, fixture.blobs())) or not outside.is_unchanged(store, fixture.outside, cells):
         return None
 
     _mark_as_used(store, key)

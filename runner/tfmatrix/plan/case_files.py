@@ -58,9 +58,13 @@ def find(written: str, folder: Path, *, key: str, built_in: Collection[str] = ()
         if names:
             return [folder / name for name in names]
 
-    if any(character in written for character in _GLOB_CHARACTERS):
+    if is_glob(written, folder):
         raise Problem(f"{key}: {written} matches no file; globs are relative to the matrix file")
     raise Problem(f"{key}: {written} does not exist; {_advice_on_missing(written, folder, built_in)}")
+
+
+def is_glob(written: str, folder: Path) -> bool:
+    return any(character in written for character in _GLOB_CHARACTERS) and not (folder / written).exists()
 
 
 def _spellings(written: str) -> list[str]:
@@ -102,12 +106,20 @@ def contents(path: Path, place: str) -> FilesByPlace:
             folders.clear()
             continue
 
-        folders[:] = _without_skipped(folders)
+        folders[:] = [name for name in _without_skipped(folders) if not _leads_back(Path(root, name), path)]
         for name in _without_skipped(names):
             file = Path(root, name)
             if file.is_file():
                 found[(place / file.relative_to(path)).as_posix()] = file
     return found
+
+
+def _leads_back(folder: Path, top: Path) -> bool:
+    """Say whether a folder is a link to one that the walk from `top` came through, or to one around those."""
+    if not folder.is_symlink():
+        return False
+    came_through = [parent.resolve() for parent in folder.parents if parent.is_relative_to(top)]
+    return any(earlier.is_relative_to(folder.resolve()) for earlier in came_through)
 
 
 def _without_skipped(names: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,16 +52,35 @@ def find_cases(config: Config, folder: Path) -> list[Case]:
     shared = case_files.find_shared(config.files, folder)
 
     cases: dict[str, Case] = {}
+    with_own_entry: set[str] = set()  # the cases that an entry names by themselves, and gives options
     for table in config.cases:
         is_bare_name = table.model_fields_set == {kinds.CASE.name}
+        is_own_entry = not is_bare_name and not case_files.is_glob(getattr(table, table.kind.name), folder)
+
         for case in _cases_of_entry(table, config, folder, shared):
             earlier = cases.get(case.name)
             if earlier and earlier.entry != case.entry:
                 raise Problem(f"cases: {earlier.entry} and {case.entry} are both named {case.name}; rename one")
-            if earlier and is_bare_name:  # a file that a glob also finds keeps the options of its own entry
+            if earlier and (is_bare_name or case == earlier):  # a file that a glob also finds keeps its own options
                 continue
+            if case.name in with_own_entry and is_own_entry:
+                case = _under_another_name(case, table, cases)
+
             cases[case.name] = case
+            if is_own_entry:
+                with_own_entry.add(case.name)
+
+    if not cases:
+        raise Problem("cases: the globs find no case; `__init__.py` is none")
     return list(cases.values())
+
+
+def _under_another_name(case: Case, table: CaseTable, cases: dict[str, Case]) -> Case:
+    """A file that is listed twice, as with two batches, is two cases: `net` and `net-2`."""
+    if table.name:
+        raise Problem(f"cases: two entries have the name {case.name}; give each a name of its own")
+    names = (f"{case.name}-{number}" for number in itertools.count(2))
+    return dataclasses.replace(case, name=next(name for name in names if name not in cases))
 
 
 def _cases_of_entry(table: CaseTable, config: Config, folder: Path, shared: SharedFiles) -> list[Case]:

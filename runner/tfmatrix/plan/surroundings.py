@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import posixpath
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +10,10 @@ from tfmatrix.plan import folder_walk, mentions, named_paths
 from tfmatrix.plan.case_files import FilesByPlace
 from tfmatrix.plan.folder_walk import Tree
 from tfmatrix.plan.mentions import Mentions
+from tfmatrix.plan.private_files import is_secret
 
 MOST_COPIED_BYTES = 32_000_000
 MOST_COPIED_FILES = 5000
-
-_SECRET_FILE = re.compile(
-    r"(.*[_.-])?(secrets?|credentials?|creds|passwords?|token|api[_-]?keys?|service[_-]?account)([_.-].*)?"
-    r"|id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json|.*\.(pem|key|p12|pfx|env)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ def find(script: Script, listed: FilesByPlace) -> ScriptFiles:
 
     candidates = {}
     for place, path in tree.files.items():
-        is_unused_secret = _is_secret(place) and place not in used
+        is_unused_secret = is_secret(place) and place not in used
         if place not in listed and not is_unused_secret:
             candidates[place] = path
 
@@ -75,15 +69,11 @@ def find(script: Script, listed: FilesByPlace) -> ScriptFiles:
     for place, path in candidates.items():
         if place not in small:
             in_place[place] = path
-        elif place in used and not _is_secret(place) and not place.startswith(("../", f"{named_paths.HOME}/")):
+        elif place in used and not is_secret(place) and not place.startswith(("../", f"{named_paths.HOME}/")):
             own[place] = path
         else:
             copied[place] = path
     return ScriptFiles(own, Surroundings(sorted(tree.folders), copied, in_place), _start_of(script, mentioned))
-
-
-def _is_secret(place: str) -> bool:
-    return bool(_SECRET_FILE.fullmatch(posixpath.basename(place)))
 
 
 def _follow_mentions(script: Script, tree: Tree, mentioned: Mentions) -> set[str]:

@@ -82,7 +82,8 @@ class Report:
         return notes.paragraphs(self.results, self.cells, self.by_case, self.case_notes)
 
     def summary(self) -> str:
-        return summary.of_rows(self.rows, interrupted=self.results.manifest.interrupted)
+        of_rows = summary.of_rows(self.rows, interrupted=self.results.manifest.interrupted)
+        return f"{of_rows} {summary.what_is_missing(self.results)}".strip()
 
     def machines(self) -> list[str]:
         return summary.machines(self.cells)

@@ -67,6 +67,9 @@ def paragraphs(
         for text in _without_warnings(rows, case_notes[case]):
             found.append(_note(case, text))
 
+    for case in results.manifest.merged_from_other_code:
+        found.append(_note(case, "the merged parts ran different code in one cell, and the one that ran last was kept"))
+
     for explanation in results.manifest.explanations:
         found.append(_note(f"{explanation.case}, {explanation.mode}, explained", explanation.summary))
 

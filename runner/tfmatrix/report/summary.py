@@ -10,6 +10,7 @@ from tfmatrix.plan import axes
 from tfmatrix.report import weak_rows
 from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
 from tfmatrix.store.documents import CellRecord
+from tfmatrix.store.results import Results
 
 
 def of_rows(rows: Sequence[Row], *, interrupted: bool) -> str:
@@ -31,6 +32,26 @@ def of_rows(rows: Sequence[Row], *, interrupted: bool) -> str:
         parts.append(f"The smallest fault that a passing row could have seen: {ratio_range(visible)}.")
     parts.append(weak_rows.summary(rows))
     return " ".join(filter(None, parts))
+
+
+def what_is_missing(results: Results) -> str:
+    """Says which part of the matrix these results lack, as after `--case` or `--cell`. It is empty if none."""
+    cases = {arm.case for arm in results.manifest.arms}
+    cells = {arm.cell for arm in results.manifest.arms}
+
+    shares = []
+    if len(cases) < len(results.cases):
+        shares.append(f"{len(cases)} of {len(results.cases)} cases")
+    if len(cells) < len(results.cells):
+        shares.append(f"{len(cells)} of {len(results.cells)} cells")
+    if not shares:
+        return ""
+
+    text = f"These results are partial: only {' and '.join(shares)} ran."
+    baseline = results.manifest.baseline
+    if baseline not in cells:
+        text += f" The baseline [{results.labels[baseline]}] did not, so nothing was held against it."
+    return text
 
 
 def machines(cells: Sequence[CellRecord]) -> list[str]:

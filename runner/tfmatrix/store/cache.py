@@ -97,7 +97,7 @@ class Cache(ContentStore):
             shutil.rmtree(path, ignore_errors=True)
 
     def built(self, kind: str, name: str, build: Callable[[Path], None]) -> Path:
-        """Return the folder that `build` fills. It is made once, and again if it has lost or gained bytes."""
+        """Return the folder that `build` fills. It is made once, and again if it is damaged."""
         folder = self.root / kind / name
         with disk.locked(folder.with_name(f"{name}.lock")):
             if not _is_intact(folder):
@@ -109,15 +109,25 @@ class Cache(ContentStore):
                 size = disk.tree_size(fresh)
                 (fresh / _SIZE_FILE).write_text(str(size).zfill(_SIZE_DIGITS))
 
-                shutil.rmtree(folder, ignore_errors=True)
+                # Another run may be using the folder, so it is gone only between two renames.
+                if folder.exists():
+                    shutil.move(folder, self.scratch / f"damaged-{uuid.uuid4().hex}")
                 fresh.rename(folder)
             os.utime(folder)  # trimming drops first what was used longest ago
         return folder
 
 
 def _is_intact(folder: Path) -> bool:
+    """Any Python that imports from the folder may add bytecode to it, which does no harm."""
     try:
-        size_when_built = int((folder / _SIZE_FILE).read_text())
-        return disk.tree_size(folder) == size_when_built + _SIZE_DIGITS
+        size_when_built = int((folder / _SIZE_FILE).read_text()) + _SIZE_DIGITS
+        gained = disk.tree_size(folder) - size_when_built
+        return gained == 0 or gained == _size_of_later_bytecode(folder)
     except (OSError, ValueError):
         return False
+
+
+def _size_of_later_bytecode(folder: Path) -> int:
+    built_at = (folder / _SIZE_FILE).stat().st_mtime_ns
+    files = [path.stat() for path in folder.rglob("__pycache__/*")]
+    return sum(file.st_size for file in files if file.st_mtime_ns > built_at)

@@ -91,6 +91,7 @@ class Fixture(Document):
     keras: bool = False
     frozen_by: str = ""
     peak: int = 0  # bytes of memory that freezing took
+    outside: Digest | None = None  # in the cache: the state of what the case read from outside its files
 
     @classmethod
     def decode(cls, data: bytes, what: str) -> "Fixture":
@@ -242,6 +243,7 @@ class Evidence(Document):
     seconds: float = 0
     peak: int = 0
     limit: dict[str, float] = {}  # the limit that ended it
+    outside: Digest | None = None  # as for a fixture
 
     def full_tensors(self) -> set[str]:
         """Return the blobs of the unnudged run. They are optional, and no verdict depends on them."""
@@ -421,3 +423,4 @@ class Manifest(Document):
     arms: list[Arm]
     interrupted: bool = False
     explanations: list[Explanation] = []
+    merged_from_other_code: list[str] = []  # the cases for which `merge` had to choose between two versions

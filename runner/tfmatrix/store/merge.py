@@ -21,17 +21,26 @@ class _Group:
     arms: list[Arm]
     ran: int  # as `_count_ran` counts them
     looked: int = 0  # how many have a second look
+    code: str = ""  # the digest of the case that they ran
+    created: str = ""  # that of their part
 
     @property
     def worth(self) -> tuple[int, int]:
         return self.ran, self.looked
 
+    def outranks(self, later: "_Group") -> bool:
+        """Say whether it is to be kept in the place of the same case and cell from a later part."""
+        both_ran = self.ran > 0 and later.ran > 0
+        if both_ran and self.code != later.code:
+            return self.created > later.created
+        return self.worth > later.worth
+
 
 def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
     """Put the parts' files in `store`, and return a manifest of them all.
 
-    Where parts overlap, the one in which more arms ran wins, then the one with more second looks, and then
-    the later one.
+    Where parts overlap and ran different code, the one that ran last wins. Otherwise it is the one in which more arms
+    ran, then the one with more second looks, and then the later one in the list.
     """
     merged = _Merged()
     for part in parts:
@@ -43,9 +52,13 @@ def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
     for part in parts:
         merged.fill_gaps(part, absent)
 
+    arms = merged.arms()
     explanations = []
     for part in parts:
-        explanations += part.manifest.explanations
+        kept = {(arm.case, arm.cell) for arm in part.manifest.arms if arm in arms}
+        for explanation in part.manifest.explanations:
+            if explanation.case not in merged.with_other_code or (explanation.case, explanation.cell) in kept:
+                explanations.append(explanation)
 
     return parts[0].manifest.model_copy(
         update={
@@ -54,7 +67,8 @@ def merge(parts: Sequence[Results], store: ContentStore) -> Manifest:
             "cells": list(merged.cells.values()),
             "cases": list(merged.cases.values()),
             "accept": _distinct_accepts(parts),
-            "arms": merged.arms(),
+            "arms": arms,
+            "merged_from_other_code": list(merged.with_other_code),
             "interrupted": False,
             "explanations": explanations,
         }
@@ -67,6 +81,7 @@ class _Merged:
     def __init__(self) -> None:
         self.cells: dict[str, CellRecord] = {}
         self.cases: dict[str, CaseRecord] = {}
+        self.with_other_code: dict[str, None] = {}  # the cases that two parts ran in one cell, with different code
         self._groups: dict[CaseAndCell, _Group] = {}
 
     def add(self, part: Results) -> None:
@@ -77,7 +92,9 @@ class _Merged:
 
         for (case_name, cell_id), group in _groups_of(part).items():
             earlier = self._groups.get((case_name, cell_id))
-            if earlier and earlier.worth > group.worth:
+            if earlier and earlier.ran > 0 and group.ran > 0 and earlier.code != group.code:
+                self.with_other_code[case_name] = None
+            if earlier and earlier.outranks(group):
                 continue
             self._groups[case_name, cell_id] = group
             self._take_cell(part.cells[cell_id])
@@ -113,7 +130,11 @@ def _groups_of(part: Results) -> dict[CaseAndCell, _Group]:
     for arm in part.manifest.arms:
         arms_by_key.setdefault((arm.case, arm.cell), []).append(arm)
 
-    return {key: _Group(arms, _count_ran(part, arms), _count_looks(part, arms)) for key, arms in arms_by_key.items()}
+    groups = {}
+    for (case, cell), arms in arms_by_key.items():
+        code = part.cases[case].digest
+        groups[case, cell] = _Group(arms, _count_ran(part, arms), _count_looks(part, arms), code, part.manifest.created)
+    return groups
 
 
 def _count_looks(part: Results, arms: list[Arm]) -> int:

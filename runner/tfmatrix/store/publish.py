@@ -2,18 +2,16 @@
 
 import contextlib
 import json
-import re
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tfmatrix import disk
 from tfmatrix.errors import Problem
-from tfmatrix.plan import kinds
 from tfmatrix.plan.case_files import RESULTS_MARKER
-from tfmatrix.store.content import BLOBS, FOLDERS, INDEX, ContentStore
+from tfmatrix.plan.private_files import is_private
+from tfmatrix.store import own_files
+from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import (
-    CaseRecord,
     Damaged,
     Digest,
     Document,
@@ -30,11 +28,7 @@ FROZEN = "frozen.json"
 TABLE = "table.md"
 PREVIOUS = "previous"
 
-_LOCKS = "locks"
-_CASES = "cases"
-_OUR_FOLDERS = (BLOBS, INDEX, _LOCKS, _CASES, *FOLDERS.values())
 _KEYS_OF_EVERY_MANIFEST = {"format", "tfmatrix", "arms"}
-_LONGEST_FILE_NAME = 200
 
 
 class Frozen(Document):
@@ -90,8 +84,9 @@ def files_of(manifest: Manifest, store: ContentStore, figure_keys: Iterable[str]
             yield from _document_files(store, Fixture, fixture)
 
     for case in manifest.cases:
-        for blob in case.files.values():
-            yield store.blob_path(blob)
+        for place, blob in case.files.items():
+            if place == case.entry or not is_private(place):
+                yield store.blob_path(blob)
     for cell in manifest.cells:
         if cell.lock:
             yield store.blob_path(cell.lock)
@@ -104,52 +99,27 @@ def files_of(manifest: Manifest, store: ContentStore, figure_keys: Iterable[str]
             yield store.document_path(Figures, digest)
 
 
-def readable_copies(manifest: Manifest) -> dict[str, str]:
-    """List the paths under which people find the locks and the cases' source, each with its blob."""
-    copies = {}
-    for cell in manifest.cells:
-        if cell.lock and cell.lock_name:
-            copies[f"{_LOCKS}/{_safe_file_name(cell.lock_name)}"] = cell.lock
-
-    for case in manifest.cases:
-        kind = _kind_of(case)
-        if kind.is_source and case.entry in case.files:
-            copies[f"{_CASES}/{_safe_file_name(case.name)}{kind.suffixes[0]}"] = case.files[case.entry]
-    return copies
-
-
-def _kind_of(case: CaseRecord) -> kinds.CaseKind:
-    """Look up a case's kind. One that only a later release knows is taken for a case file."""
-    return kinds.KINDS.get(case.kind, kinds.CASE)
-
-
-def _safe_file_name(name: str) -> str:
-    """Make a name from a manifest, which may be someone else's, into one that stays inside its folder."""
-    return re.sub(r"[^\w.+ -]", "_", name).lstrip(".")[:_LONGEST_FILE_NAME]
-
-
-def _write(out: Path, files: Iterable[Path], texts: dict[str, bytes]) -> None:
+def _write(out: Path, files: Iterable[Path], copies: dict[str, bytes], texts: dict[str, bytes]) -> None:
     """Add the new files, switch to them, and only then drop the old: the folder is whole at every moment."""
     with disk.locked(out / MARKER):
+        ours = own_files.in_folder(out)
         target = ContentStore(out)
         wanted = set()
         for path in dict.fromkeys(files):
             wanted.add(target.take(path))
 
-        for name, data in texts.items():
+        for name, data in copies.items():
+            path = out / name
+            if path.is_file() and path not in ours and path.read_bytes() != data:
+                own_files.set_aside(path)
+
+        for name, data in {**copies, **texts}.items():
             disk.write(out / name, data)
             wanted.add(out / name)
 
-        for path in _our_files(out):
-            if path not in wanted and path.is_file():
+        for path in ours - wanted:
+            if path.is_file():
                 path.unlink()
-
-
-def _our_files(out: Path) -> list[Path]:
-    paths = list(out.glob(f"{disk.PARTIAL}*"))
-    for name in _OUR_FOLDERS:
-        paths += (out / name).glob("*")
-    return paths
 
 
 def keep_previous(out: Path) -> Path | None:
@@ -160,7 +130,6 @@ def keep_previous(out: Path) -> Path | None:
             if not all(old.has_run(arm) for arm in old.manifest.arms):
                 return None
 
-            shutil.rmtree(previous, ignore_errors=True)
             table = ""
             if (out / TABLE).exists():
                 table = (out / TABLE).read_text()
@@ -174,14 +143,13 @@ def publish(manifest: Manifest, store: ContentStore, figure_keys: Iterable[str],
     """Write results to the folder `out`."""
     check_ours(out)
 
-    texts = {}
-    for name, blob in readable_copies(manifest).items():
+    copies = {}
+    for name, blob in own_files.readable_copies(manifest).items():
         if store.blob_path(blob).exists():
-            texts[name] = store.blob(blob)
-    texts[MANIFEST] = manifest.encode()
-    texts[TABLE] = table.encode()
+            copies[name] = store.blob(blob)
 
-    _write(out, files_of(manifest, store, figure_keys), texts)
+    texts = {MANIFEST: manifest.encode(), TABLE: table.encode()}
+    _write(out, files_of(manifest, store, figure_keys), copies, texts)
 
 
 def publish_fixtures(fixtures: dict[str, str], decisions: dict[str, str], store: ContentStore, out: Path) -> None:
@@ -191,7 +159,7 @@ def publish_fixtures(fixtures: dict[str, str], decisions: dict[str, str], store:
     files = [store.blob_path(digest) for digest in decisions.values()]
     for digest in fixtures.values():
         files += _document_files(store, Fixture, digest)
-    _write(out, files, {FROZEN: Frozen(fixtures=fixtures, decisions=decisions).encode()})
+    _write(out, files, copies={}, texts={FROZEN: Frozen(fixtures=fixtures, decisions=decisions).encode()})
 
 
 def import_fixtures(source: Path, names: Sequence[str], store: ContentStore) -> dict[str, str]:

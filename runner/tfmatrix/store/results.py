@@ -125,17 +125,20 @@ def opened_folder(path: Path, *markers: str) -> Iterator[Path]:
 
     with tempfile.TemporaryDirectory(prefix="tfmatrix-") as scratch:
         archive.unpack(path, Path(scratch))
-        yield _outermost_folder_with(markers, Path(scratch))
+        yield _only_folder_with(markers, Path(scratch), path)
 
 
-def _outermost_folder_with(markers: tuple[str, ...], root: Path) -> Path:
+def _only_folder_with(markers: tuple[str, ...], root: Path, zip_file: Path) -> Path:
     """Find the results in an unpacked zip, which may have folders around them, and earlier results inside them."""
-    files: list[Path] = []
+    folders: set[Path] = set()
     for name in markers:
-        files += root.rglob(name)
-    if not files:
-        return root
-    return min(files, key=lambda file: len(file.parts)).parent
+        folders.update(file.parent for file in root.rglob(name))
+    outermost = sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+
+    if len(outermost) > 1:
+        names = ", ".join(folder.relative_to(root).as_posix() for folder in outermost)
+        raise Problem(f"{zip_file} holds several results ({names}); unpack it, and name one of them or merge them")
+    return outermost[0] if outermost else root
 
 
 @contextlib.contextmanager

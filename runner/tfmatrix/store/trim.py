@@ -77,7 +77,8 @@ def _entry_at(path: Path, cache: Cache) -> _Entry | None:
 
         digest, document = found
         paths = {path, cache.document_path(kind, digest)}
-        for blob in document.blobs():
+        outside = getattr(document, "outside", None)
+        for blob in filter(None, [*document.blobs(), outside]):
             if cache.blob_path(blob).exists():
                 paths.add(cache.blob_path(blob))
         return _Entry(paths, last_used, is_fixture=kind is Fixture)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfmatrix.bug_report.privacy import Privacy
+from tfmatrix.bug_report.privacy import REMOVED, Privacy
 from tfmatrix.bug_report.reported_row import Subject, is_captured
 from tfmatrix.bug_report.script import (
     arrays,
@@ -17,7 +17,7 @@ from tfmatrix.bug_report.script import (
 )
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_data import Data
-from tfmatrix.plan import modes
+from tfmatrix.plan import axes, modes
 from tfmatrix.report.phrases import counted
 from tfmatrix.store.results import Results
 
@@ -61,7 +61,7 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
         case=case.code,
         beside=beside,
         holds=_holds(subject, data),
-        lacks=_lacks(case, data),
+        lacks=_lacks(subject, case, data),
         recorded=_quoted_blobs(subject, data),
     )
 
@@ -79,8 +79,11 @@ def _holds(subject: Subject, data: Data) -> list[str]:
     return found
 
 
-def _lacks(case: CaseCode, data: Data) -> list[str]:
+def _lacks(subject: Subject, case: CaseCode, data: Data) -> list[str]:
     found = [f"the file {place}" for place in case.lacking]
+    for name, value in subject.cell.axes[axes.ENV.name].items():
+        if value == REMOVED:
+            found.append(f"the value of {name}, which may be a secret; set it before you run the script")
     if case.kind.is_captured:
         found.append(f"any large or private file that the script reads; add those to {case_code.FILES}/")
     if data.lacks_fixture:

@@ -35,6 +35,10 @@ def in_a_sentence(changes: Changes, old_name: str, new_name: str) -> str:
     if without_values:
         clauses.append(f"no value was compared for {_cases(without_values)}")
 
+    left_out = _cases_that_ran_nowhere(changes)
+    if left_out:
+        clauses.append(f"the results are partial, and lack {listed(left_out, most=_MOST_CASES_LISTED)}")
+
     lone_cells = unpaired(changes)
     if lone_cells:
         clauses.append(f"{counted(len(lone_cells), 'cell')} had no partner and went uncompared")
@@ -56,6 +60,12 @@ def tally(rows: Sequence[Change]) -> str:
     if visible:
         text += f" The smallest change that a `same` row could have seen: {ratio_range(visible)}."
     return text
+
+
+def _cases_that_ran_nowhere(changes: Changes) -> list[str]:
+    """Lists the cases of the new side's matrix that neither run was asked for."""
+    with_arms = {arm.case for side in (changes.old, changes.new) for arm in side.results.manifest.arms}
+    return [case for case in changes.new.results.cases if case not in with_arms]
 
 
 def _passing_without_values(rows: Sequence[Change]) -> list[Change]:

@@ -23,10 +23,17 @@ _CASE_ERROR = "CaseError"
 
 # The parts of TensorFlow's messages.
 _OP = re.compile(r"\[Op:(?!__)(\w+)\]|\{\{function_node __wrapped__(\w+?)_(?:device|[A-Z]\w*?_)|\{\{node ([^}]+)\}\}")
-_NOISE = re.compile(r"\{\{function_node [^}]*\}\}|\[\[.*?\]\]|\[Op:\w+\]( name: ?\S*)?|\x1b\[\d*m")
+_NOISE = re.compile(
+    r"\{\{function_node [^}]*\}\}|\[Op:\w+\]( name: ?\S*)?|\x1b\[\d*m"
+    r"|\[\[(?:\{\{|node )[^\]]*\]\]|^\[\[[A-Za-z_][\w/.:-]*\]\]"  # a node, unlike the rows of an array
+)
 _FRAME = re.compile(r'File "|\S+\.py:\d+ ')
 # A part that a package has lost, which no further package would bring back.
 _LOST_PART = re.compile(r"No module named '\w+\.")
+_OF_THE_MACHINE = re.compile(
+    r"\[Errno \d+\]|No such file or directory|No module named|MemoryError|KeyboardInterrupt|URL fetch failure"
+    r"|(?:ResourceExhausted|PermissionDenied|Unavailable|DeadlineExceeded)Error"
+)
 _HEADINGS = (
     "in user code",
     "Graph execution error",
@@ -67,6 +74,12 @@ def is_full_disk(error: BaseException) -> bool:
     return os.strerror(errno.ENOSPC) in str(error) or os.strerror(errno.EDQUOT) in str(error)
 
 
+def is_of_the_machine(error: BaseException) -> bool:
+    """A script's error is known only by its words, and Keras and AutoGraph quote one error inside another."""
+    is_of_such_a_class = isinstance(error, (OSError, MemoryError, KeyboardInterrupt, ModuleNotFoundError))
+    return is_of_such_a_class or _OF_THE_MACHINE.search(f"{type(error).__name__}: {error}") is not None
+
+
 def _own_words(error: BaseException) -> str:
     """The exception's message, without the stack traces that TensorFlow folds into it."""
     kept = []
@@ -79,9 +92,9 @@ def _own_words(error: BaseException) -> str:
             frame_indent = indent
         elif words and not words.startswith(_HEADINGS) and not belongs_to_frame:
             frame_indent = None
-            kept.append(words)
+            kept.append(_NOISE.sub("", words))
 
-    text = _NOISE.sub("", " ".join(kept))
+    text = " ".join(kept)
     text = " ".join(text.split())
     return re.sub(rf"^{type(error).__name__}: ", "", text)
 
@@ -210,4 +223,5 @@ def describe(error: BaseException, folders: JobFolders, is_captured: bool = Fals
         ending=_exit_status(error),
         place=scrub(place.where, folders) if place.source_line else "",
         source_line=scrub(place.source_line, folders),
+        is_of_the_machine=is_of_the_machine(error),
     )

@@ -29,6 +29,7 @@ class JobFolders:
         self.private = scratch / "jobs" / str(number)
         self.request = self.private / "request.json"
         self.report = self.private / "report.json"
+        self.journal = self.private / "journal"  # of what it takes from outside
         self.partial = self.private / "partial"  # a file that is being written
         self.out = self.private / "out"
         self.overlay = self.private / "overlay"
@@ -38,3 +39,4 @@ class JobFolders:
         self.case = scratch / "cases" / str(number)
         self.work = self.case / f"job-{number}" / "work"
         self.tmp = self.work.with_name("tmp")
+        self.short_tmp = Path("/tmp", f"{scratch.name}-{number}")  # a link to it, for a job that needs one

@@ -6,6 +6,7 @@ import contextlib
 import faulthandler
 import hashlib
 import importlib
+import multiprocessing.util
 import os
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..shared import wire
 from ..shared.messages import CaseSpec, Cause, Failure, FixtureSpec, ModeSpec, Report, Request, Result, RunAgain
-from . import downloads, failure, layout, startup
+from . import downloads, failure, layout, outside_reads, startup
 from .folders import JobFolders
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Job:
         self.folders = folders
         self.request: Request = wire.decode(folders.request.read_bytes())
         self.notes: list[str] = []
+        self.journal: outside_reads.Journal | None = None
 
     @property
     def case(self) -> CaseSpec:
@@ -63,6 +65,11 @@ class Job:
         if text not in self.notes:
             self.notes.append(text)
 
+    def begin_steps(self) -> None:
+        """Say that the case's inputs and variables are made. No variable that it reads later shapes a fixture."""
+        if self.journal:
+            self.journal.watches_variables = False
+
     def blob(self, digest: str) -> Path:
         """Find bytes from the controller, or from an earlier process of this job."""
         sent = self.folders.blobs / digest
@@ -87,11 +94,23 @@ class Job:
         os.replace(self.folders.partial, target)
 
 
+def _shorten_path_of_sockets(folders: JobFolders) -> None:
+    """multiprocessing puts its sockets in the temporary folder, and a socket's path holds only about 100 bytes."""
+
+    def short_folder() -> str:
+        with contextlib.suppress(FileExistsError):
+            folders.short_tmp.symlink_to(folders.tmp)
+        return str(folders.short_tmp)
+
+    multiprocessing.util.get_temp_dir = short_folder
+
+
 def _enter_working_folder(job: Job) -> None:
     os.chdir(job.folders.work)
     tmp = str(job.folders.tmp)
     os.environ.update(job.request.variables, TMPDIR=tmp, HOME=tmp)
     tempfile.tempdir = tmp
+    _shorten_path_of_sockets(job.folders)
     downloads.give_keras_a_home(job.folders.tmp)
     if job.request.case:
         os.chdir(job.case.options.get("start", "."))
@@ -110,12 +129,23 @@ def _do_task(job: Job) -> Result | RunAgain:
         return failure.describe(error, job.folders, is_captured)
 
 
-def _do_with_downloads(job: Job) -> Result | RunAgain:
+def _start_journal(job: Job, tracked: list[Path]) -> None:
+    if job.request.case is None:
+        return
+    job.journal = outside_reads.Journal(job.folders, tracked)
+    if job.request.shelter is None:  # what a captured script names is among its surroundings
+        job.journal.note_named_paths(job.case, job.request.variables)
+
+
+def _do_with_downloads(job: Job, tracked: list[Path]) -> Result | RunAgain:
+    _start_journal(job, tracked)
     _enter_working_folder(job)
     fetched = downloads.Downloads(job.folders, takes_any=job.request.shelter is not None)
     fetched.take_over()
 
     result = _do_task(job)
+    if job.journal:
+        job.journal.note_import_path()
     if isinstance(result, Failure) and fetched.failure:  # then it says nothing about TensorFlow
         return fetched.failure
     return result
@@ -123,7 +153,7 @@ def _do_with_downloads(job: Job) -> Result | RunAgain:
 
 def _do_in_surroundings(job: Job) -> Result | RunAgain:
     if job.request.shelter is None:
-        return _do_with_downloads(job)
+        return _do_with_downloads(job, tracked=[])
 
     surroundings = layout.Surroundings(job.request.shelter, job.folders)
     try:
@@ -131,7 +161,7 @@ def _do_in_surroundings(job: Job) -> Result | RunAgain:
     except OSError as error:
         return Failure(Cause.WORKER, f"the script's folder could not be set up in the cell: {error.strerror}")
 
-    result = _do_with_downloads(job)
+    result = _do_with_downloads(job, tracked=surroundings.tracked_paths())
     if isinstance(result, Failure):
         result = surroundings.reconsider(result, job.request)
     if surroundings.note():

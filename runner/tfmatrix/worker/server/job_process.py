@@ -12,12 +12,12 @@ from pathlib import Path
 
 from ..shared import wire
 from ..shared.messages import Answer, Cause, Delivery, Download, Failure, Report, Result, RunAgain, StartJob
-from . import processes
+from . import outside_reads, processes
 from .failure import DISK_FULL, scrub
 from .folders import JobFolders
 
 _LOG_BYTES = 4000
-_LARGEST_COPY = 8 << 20  # a larger file is shared between jobs, unless it is a script's, which may well overwrite it
+_SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _HARDLY_ANY_SPACE = 1 << 16
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]")
 
@@ -40,6 +40,7 @@ class JobProcess:
         self.output: int | None = None  # the pipe of what it prints, while that is open
         self._log = b""
         self._began = 0.0
+        self._time_of_day = time.time()  # at which it was first started
         self._seconds = 0.0
         self._awaited: set[str] = set()  # the names of its downloads that are under way
         self._waiting_since = 0.0
@@ -57,13 +58,9 @@ class JobProcess:
 
         files = self.request.case.files if self.request.case else {}
         for place, digest in files.items():
-            source = self.folders.blobs / digest
             target = self.folders.work / place
             target.parent.mkdir(parents=True, exist_ok=True)
-            if source.stat().st_size > _LARGEST_COPY and not self.request.shelter:
-                os.link(source, target)
-            else:
-                shutil.copyfile(source, target)
+            shutil.copyfile(self.folders.blobs / digest, target)
 
         self.folders.request.write_bytes(wire.encode(self.request))
 
@@ -171,7 +168,7 @@ class JobProcess:
     def _was_killed_from_outside(self) -> bool:
         if self._limit_passed:
             return False
-        return os.WIFSIGNALED(self._status) and os.WTERMSIG(self._status) == signal.SIGKILL
+        return os.WIFSIGNALED(self._status) and os.WTERMSIG(self._status) in _SIGNALS_FROM_OUTSIDE
 
     def _why_it_ended(self) -> Failure:
         if self._limit_passed is Cause.TIMEOUT:
@@ -180,7 +177,7 @@ class JobProcess:
         if self._limit_passed is Cause.MEMORY:
             detail = f"passed the memory limit of {self.limits.memory >> 20} MiB; raise `memory` if the case needs more"
             return Failure(Cause.MEMORY, detail, limit=self.limits.memory)
-        if self._was_killed_from_outside():
+        if os.WIFSIGNALED(self._status) and os.WTERMSIG(self._status) == signal.SIGKILL:
             return Failure(Cause.SIGNAL, "died of SIGKILL, perhaps for lack of memory", ending="SIGKILL")
         if os.WIFSIGNALED(self._status):
             name = _signal_name(os.WTERMSIG(self._status))
@@ -204,8 +201,11 @@ class JobProcess:
             peak=self._peak,
             was_cut_short=self._limit_passed is not None,
             was_killed_from_outside=transient,
+            outside=outside_reads.summed_up(self.folders, self._time_of_day),
         )
 
     def remove_folders(self) -> None:
+        with contextlib.suppress(OSError):
+            self.folders.short_tmp.unlink()
         for folder in (self.folders.case, self.folders.private):
             shutil.rmtree(folder, ignore_errors=True)

@@ -50,6 +50,11 @@ class Surroundings:
         for data in self._layout.in_place:
             self._bring(data)
 
+    def tracked_paths(self) -> list[Path]:
+        """List what the script finds outside its working folder, and whose state is in the key of its results."""
+        places = [*self._layout.copied, *(data.path for data in self._layout.in_place)]
+        return [Path(place) for place in places if place.startswith("/")]
+
     def _real_folders(self) -> list[Path]:
         """List the folders of this machine that the script may well write in."""
         names = {place for place in self._layout.folders if place.startswith("/")}

@@ -323,6 +323,7 @@ class Failure:
     ending: str = ""  # the name of the signal, or the exit status
     place: str = ""  # FILE:LINE of the case's own code, if the exception passed through it
     source_line: str = ""  # the code at that place
+    is_of_the_machine: bool = False  # such as a missing file or a lack of memory, which a later run may not meet
 
     @property
     def status(self) -> str:
@@ -363,6 +364,7 @@ class Frozen:
     fixture: FixtureSpec
     # False if the step never ran. Then its nudge is a guess, and it lacks the variables that a first call makes.
     is_measured: bool
+    may_end_otherwise: bool = False  # whether the step failed for a reason that a later run may not meet
 
 
 Result = Union[Failure, Recording, Observation, Frozen, CaseFacts]
@@ -425,6 +427,15 @@ class StartJob:
 
 
 @dataclass(frozen=True)
+class OutsideUse:
+    """What a job took from outside its case's files."""
+
+    paths: list[list[str]] = field(default_factory=list)  # each with the way and the result of `fingerprints.of_path`
+    variables: list[str] = field(default_factory=list)  # those that the case read before its first step
+    uses_network: bool = False
+
+
+@dataclass(frozen=True)
 class Answer:
     job: int
     result: Result
@@ -433,7 +444,13 @@ class Answer:
     seconds: float = 0.0
     peak: int = 0  # bytes of memory
     was_cut_short: bool = False  # by a limit
-    was_killed_from_outside: bool = False  # then another try may end differently, so it is not for the cache
+    was_killed_from_outside: bool = False  # then another try may end differently
+    outside: OutsideUse = field(default_factory=OutsideUse)
+
+    @property
+    def may_end_otherwise(self) -> bool:
+        """Whether it ended for a reason that is not the case's doing."""
+        return self.was_killed_from_outside or (isinstance(self.result, Failure) and self.result.is_of_the_machine)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from ..recording import arrays
-from ..server.failure import CaseError, is_full_disk
+from ..server.failure import CaseError, is_full_disk, is_of_the_machine
 from ..server.job import Job
 from ..shared import scheme
 from ..shared.messages import FixtureSpec, Freeze, Frozen, RunAgain
@@ -39,6 +39,7 @@ def _build(job: Job, earlier: FixtureSpec | None) -> Trial:
     else:
         trial.inputs = _make_inputs(trial)
     trial.build()
+    job.begin_steps()
     return trial
 
 
@@ -112,4 +113,6 @@ def run(job: Job, task: Freeze) -> Frozen | RunAgain:
     except (Exception, SystemExit) as error:
         if is_full_disk(error):
             raise
+        if is_of_the_machine(error):  # another mode would meet it too
+            return Frozen(fixture, is_measured=False, may_end_otherwise=True)
         return _try_next_mode(job, task, fixture)
