@@ -1,4 +1,7 @@
-PYTHON ?= python3
+IS_NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 10))
+# A Mac's own python3 is too old, so a newer one is looked for beside it.
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python3.10; do \
+	$$name -c '$(IS_NEW_ENOUGH)' 2> /dev/null && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
 READY := .venv/.ready
 READY_DEV := .venv/.ready-dev
@@ -35,6 +38,9 @@ clean: $(READY)
 	$(BIN)/tfmatrix clean
 
 $(READY): pyproject.toml
+	@$(PYTHON) -c '$(IS_NEW_ENOUGH)' || { echo "tfmatrix needs Python 3.10 or later, and $(PYTHON) is not;" \
+		"name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 2; }
+	@$(BIN)/python -c '$(IS_NEW_ENOUGH)' 2> /dev/null || rm -rf .venv
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@

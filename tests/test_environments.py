@@ -76,7 +76,7 @@ def test_locks_for_other_platforms_and_open_versions(project):
         ("nightly", "linux/amd64", r"tf-nightly==[\d.]+dev\d{8}"),
         ("2.15.1", "linux/arm64", "tensorflow-cpu-aws==2.15.1"),
         ("2.12.0", "macos/arm64", "tensorflow-macos==2.12.0"),
-        ("2.15.1", "macos/arm64", "tensorflow-macos==2.15.1"),
+        ("2.15.1", "macos/arm64", "tensorflow==2.15.1"),
         ("2.21.0", "macos/arm64", "tensorflow==2.21.0"),
         ("2.16.2", "macos/amd64", "tensorflow==2.16.2"),
     ]

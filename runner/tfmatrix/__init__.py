@@ -1,11 +1,15 @@
 """Run one TensorFlow step across versions, settings and CPUs, and tell round-off from a fault."""
 
 import importlib
+import sys
 from typing import Any
 
 from tfmatrix.errors import Problem as Error
 
 __all__ = ["Error", "check"]  # noqa: F822
+
+if sys.platform == "win32":
+    raise SystemExit("tfmatrix runs on Linux and macOS. On Windows, run it in WSL, which `wsl --install` sets up.")
 
 
 def __getattr__(name: str) -> Any:

@@ -22,7 +22,13 @@ from tfmatrix.worker.shared.machine import ARCHITECTURES
 
 _PROGRAM = "ssh"
 # Nothing here touches host-key checks: in batch mode an unknown key is refused.
-_OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=10", "ServerAliveCountMax=6")
+_OPTIONS = (
+    "BatchMode=yes",
+    "ConnectTimeout=20",
+    "ServerAliveInterval=10",
+    "ServerAliveCountMax=6",
+    "RemoteCommand=none",  # ssh refuses a command for a host whose config has one of its own
+)
 _UNREACHABLE = 255  # the exit status of ssh itself; any other is the remote command's
 
 # The scripts use POSIX sh only, since they run on macOS too. This one sets $c to the host's cache, and goes there.

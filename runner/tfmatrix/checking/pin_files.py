@@ -1,6 +1,5 @@
 """Read a project's pins, from a requirements file or from the lock of uv, Poetry, PDM or Pipenv."""
 
-import contextlib
 import json
 import os
 import re
@@ -9,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from packaging.markers import Marker
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfmatrix.checking.pins import Pins, exact_version, specifier_for
-from tfmatrix.environments.requirements import requirement_lines
 from tfmatrix.errors import Problem
-from tfmatrix.plan import support
+from tfmatrix.plan import requirement_files, support
 from tfmatrix.plan.reading import read_text, read_toml
 
 _PIPFILE_LOCK = "Pipfile.lock"
@@ -33,7 +31,6 @@ _USUAL_FILES = (
     _PYPROJECT,
 )
 
-_INCLUDE = re.compile(r"(?:-r|-c|--requirement|--constraint)[ =]*(?P<file>.+)")
 _MINOR_VERSION = re.compile(r"3\.\d+")
 _PYTHONS = [f"3.{minor}" for minor in range(7, 20)]
 
@@ -90,7 +87,7 @@ def _read(path: Path) -> Pins:
         requirements = _of_toml_lock(lock)
         allowed_pythons = lock.get("requires-python", "")
     else:
-        requirements = _of_requirements_file(path, seen=set())
+        requirements = _of_requirements_file(path)
 
     # A marker may depend on the Python, and the Python depends on the version of TensorFlow.
     origin = os.path.relpath(path)
@@ -103,20 +100,9 @@ def _is_toml_lock(path: Path) -> bool:
     return path.suffix == ".toml" or path.name.endswith(_TOML_LOCKS)
 
 
-def _of_requirements_file(path: Path, seen: set[Path]) -> list[Requirement]:
-    if path.resolve() in seen:
-        return []
-    seen.add(path.resolve())
-
-    requirements = []
-    for line in requirement_lines(path):
-        if include := _INCLUDE.fullmatch(line):
-            requirements += _of_requirements_file(path.parent / include["file"], seen)
-            continue
-        without_hashes, _, _ = line.partition(" --")
-        with contextlib.suppress(InvalidRequirement):  # an option or a path, such as `-e .`
-            requirements.append(Requirement(without_hashes))
-    return requirements
+def _of_requirements_file(path: Path) -> list[Requirement]:
+    file = requirement_files.read(path)
+    return [line.requirement for line in (*file.lines, *file.constraints) if line.requirement]
 
 
 def _of_toml_lock(lock: dict[str, Any]) -> list[Requirement]:

@@ -11,7 +11,9 @@ from tfmatrix.diagnose.context import Setup
 from tfmatrix.diagnose.experiments import Answer, Question
 from tfmatrix.errors import Unsupported
 from tfmatrix.judge.verdicts import FAILING
-from tfmatrix.plan.axes import AXES, DETERMINISM, INTER_THREADS, ONEDNN, THREADS
+from tfmatrix.plan.axes import AXES, DETERMINISM, ENV, INTER_THREADS, ONEDNN, PLATFORM, THREADS, variable_line
+
+_ONEDNN_MULTIPLIES = "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +63,21 @@ def _remedies(question: Question) -> list[_Remedy]:
     for settings in _settings_to_try(in_effect, is_unstable=question.symptom.verdict == "unstable"):
         if any(in_effect.get(axis) != value for axis, value in settings.items()):
             remedies.append(_remedy_of(settings))
+
+    if question.row.cell.axes[PLATFORM.name].endswith("amd64"):
+        remedies.append(_without_any_onednn(question.row.cell.axes[ENV.name]))
     return remedies
+
+
+def _without_any_onednn(own_variables: Mapping[str, str]) -> _Remedy:
+    """On x86, TensorFlow multiplies matrices with oneDNN even when that is off, unless a second variable is set."""
+    settings = {ONEDNN.name: False, ENV.name: {**own_variables, _ONEDNN_MULTIPLIES: "false"}}
+    return _Remedy(
+        words="oneDNN off, and its matrix multiply too",
+        axes=[ONEDNN.name, f"{ENV.name}.{_ONEDNN_MULTIPLIES}"],
+        code=f"{ONEDNN.line_of_code(False)}\n{variable_line(_ONEDNN_MULTIPLIES, 'false')}",
+        apply=functools.partial(_with_settings, settings),
+    )
 
 
 def _settings_to_try(in_effect: Mapping[str, Any], *, is_unstable: bool) -> list[dict[str, Any]]:

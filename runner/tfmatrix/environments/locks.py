@@ -5,15 +5,17 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfmatrix import digests, disk, shipped
-from tfmatrix.environments import requirements, resolving
+from tfmatrix.environments import own_pins, requirements, resolving
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.uv import UvFailed
 from tfmatrix.errors import NotRun, Problem, Unsupported
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.reading import read_text
+from tfmatrix.plan.sources import TENSORFLOW_PACKAGE
 from tfmatrix.store.documents import FORMAT, refuse_newer
 
 FOLDER = Path("images/locks")
@@ -89,8 +91,12 @@ def obtain(environment: Environment, context: BuildContext, upgrade: bool = Fals
     name = lock_name(environment)
     path = folder_for(context) / name
     for existing in (context.project / FOLDER / name, path):
-        if existing.exists() and not upgrade:
-            return Lock(environment, name, _read_checked(existing))
+        if not existing.exists() or upgrade:
+            continue
+        lock = Lock(environment, name, _read_checked(existing))
+        if not _has_only_empty_tensorflow(lock):
+            return _with_right_tensorflow(lock, f"mend or delete {FOLDER / name}")
+        context.progress.say(f"{name} holds no TensorFlow, so it is made again.")
 
     shipped_one = shipped_lock(environment)
     if shipped_one and not upgrade:
@@ -98,10 +104,30 @@ def obtain(environment: Environment, context: BuildContext, upgrade: bool = Fals
     else:
         pins = _resolve(environment, context)
         text = _header_for(environment) + pins
+        _with_right_tensorflow(Lock(environment, name, text), "look for an override of uv's, or a marker")
 
     with contextlib.suppress(PermissionError):  # a read-only project still runs, and its results hold the lock
         disk.write(path, text)
     return Lock(environment, name, text)
+
+
+def _has_only_empty_tensorflow(lock: Lock) -> bool:
+    """Some stored locks have tensorflow-macos 2.15.1, whose wheel has nothing in it."""
+    return lock.packages.get("tensorflow-macos") == "2.15.1" and requirements.FULL not in lock.packages
+
+
+def _with_right_tensorflow(lock: Lock, advice: str) -> Lock:
+    """A cell must not run another release than its label says."""
+    asked = lock.environment.version
+    if asked == "nightly" or lock.environment.source == "wheel":
+        return lock
+
+    wanted = SpecifierSet(requirements.pin(asked))
+    found = [version for name, version in lock.packages.items() if TENSORFLOW_PACKAGE.fullmatch(name)]
+    if any(wanted.contains(version, prereleases=True) for version in found):
+        return lock
+    has = f"TensorFlow {' and '.join(found)}" if found else "no TensorFlow"
+    raise NotRun(f"its lock has {has}, though the cell asks for {asked}; {advice}")
 
 
 def _read_checked(path: Path) -> str:
@@ -122,6 +148,10 @@ def _header_for(environment: Environment) -> str:
 
 def _resolve(environment: Environment, context: BuildContext) -> str:
     """Resolve the pins, and make sure that they can be committed and shared."""
+    if environment.source == "requirements":
+        for note in own_pins.notes(environment):
+            context.progress.say(note)
+
     with context.progress.doing(f"locking {environment}"):
         try:
             pins = resolving.resolve(environment, context)
@@ -150,4 +180,7 @@ def _error_for(failure: UvFailed, environment: Environment, context: BuildContex
         return Problem(f"keras: the index has no version {environment.keras}; use one that it has")
     if failure.lacks_wheel_of(package):
         return Unsupported(f"{no_wheel} and Python {environment.python}")
-    return NotRun(f"the environment could not be locked: {failure.shortened()}")
+
+    reason = f"the environment could not be locked: {failure.shortened()}"
+    advice = own_pins.advice_on(failure.shortened(), environment) if environment.source == "requirements" else ""
+    return NotRun(f"{reason.rstrip('.')}; {advice}" if advice else reason)

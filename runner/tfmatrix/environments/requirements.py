@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from tfmatrix.environments import own_pins
 from tfmatrix.plan.cells import Environment
-from tfmatrix.plan.reading import read_text
 from tfmatrix.plan.versions import release
 
 # The packages that TensorFlow comes in.
@@ -15,8 +14,6 @@ _NIGHTLY = "tf-nightly"
 
 _MAJOR_AND_MINOR = re.compile(r"\d+\.\d+")
 _PIN_OF_TENSORFLOW_ITSELF = re.compile(rf"{FULL}(?![\w.-])", re.IGNORECASE)
-_COMMENT = re.compile(r"(^|\s)#.*$", re.MULTILINE)
-_INDEX_OPTIONS = ("-i", "--index", "--extra-index", "-f", "--find-links", "--trusted-host", "--no-index", "--pre")
 
 
 @dataclass(frozen=True)
@@ -62,24 +59,6 @@ def takes_numpy_2(version: str) -> bool:
     return release(version) >= (2, 18)
 
 
-def own_pins(environment: Environment) -> list[str]:
-    assert environment.path
-    return requirement_lines(environment.path)
-
-
-def requirement_lines(path: Path) -> list[str]:
-    """Read the lines of a user's file. Its index options stay out, since they may hold credentials."""
-    text = _COMMENT.sub("", read_text(path))
-    text = text.replace("\\\n", " ")  # joins continued lines
-
-    pins = []
-    for written in text.splitlines():
-        line = " ".join(written.split())
-        if line and not line.startswith(_INDEX_OPTIONS):
-            pins.append(line)
-    return pins
-
-
 def request_for(environment: Environment, package: str | None = None) -> Request:
     """`package` is the one to take a release from, if it is not the usual one."""
     others = [*environment.packages, *_keras_lines(environment)]
@@ -93,10 +72,11 @@ def request_for(environment: Environment, package: str | None = None) -> Request
 
 
 def _request_for_pins(environment: Environment, others: list[str]) -> Request:
-    pins = own_pins(environment)
+    pins = own_pins.lines(environment)
+    constraints = own_pins.constraints(environment)
     if any(_PIN_OF_TENSORFLOW_ITSELF.match(line) for line in pins):
-        return Request([*pins, *others])
-    return Request([*pins, *others], constraints=_same_tensorflow(environment), left_out=[FULL])
+        return Request([*pins, *others], constraints)
+    return Request([*pins, *others], constraints + _same_tensorflow(environment), left_out=[FULL])
 
 
 def _request_for_wheel(environment: Environment, others: list[str]) -> Request:

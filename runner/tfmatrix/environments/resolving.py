@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tfmatrix.environments import requirements, uv
+from tfmatrix.environments import own_pins, requirements, uv
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.requirements import Request
 from tfmatrix.plan.cells import Environment
@@ -21,6 +21,7 @@ def resolve(environment: Environment, context: BuildContext) -> str:
     if environment.source != "requirements":
         return _from_either_package(environment, lambda request: _compile(environment, request, context))
 
+    own_pins.refuse_what_no_lock_can_hold(environment)
     request = requirements.request_for(environment)
     is_lock_already = all("--hash" in line for line in request.lines)
     if is_lock_already:  # its hashes are the user's to choose
@@ -30,7 +31,7 @@ def resolve(environment: Environment, context: BuildContext) -> str:
         return _compile(environment, request, context)
     except uv.UvFailed:
         # Production may run pins that their own metadata rules out. Packages that the matrix adds need resolving.
-        if request.lines != requirements.own_pins(environment):
+        if request.lines != own_pins.lines(environment):
             raise
         return _compile(environment, request, context, with_dependencies=False)
 
@@ -84,8 +85,22 @@ def _compile(
     with_dependencies: bool = True,
     with_hashes: bool = True,
 ) -> str:
+    """A package's newest release may have dropped a rarer platform, so there an older one that has a wheel is taken."""
+    flags = []
+    if with_hashes:
+        flags.append("--generate-hashes")
+    if not with_dependencies:
+        flags.append("--no-deps")
+
+    if environment.platform != _COMMONEST_PLATFORM:
+        with contextlib.suppress(uv.UvFailed):
+            return _compile_with([*flags, "--only-binary", ":all:"], environment, request, context)
+    return _compile_with(flags, environment, request, context)
+
+
+def _compile_with(flags: list[str], environment: Environment, request: Request, context: BuildContext) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        arguments = ["compile", "-", "--no-header", "--no-annotate"]
+        arguments = ["compile", "-", "--no-header", "--no-annotate", *flags]
         for option, lines in (("constraint", request.constraints), ("override", request.overrides)):
             if lines:
                 file = Path(folder, f"{option}.txt")
@@ -95,10 +110,6 @@ def _compile(
         arguments += ["--no-emit-index-url", "--no-emit-find-links", "--python", sys.executable]
         arguments += ["--python-version", environment.python_minor]
         arguments += ["--python-platform", uv.TARGETS[environment.platform]]
-        if with_hashes:
-            arguments.append("--generate-hashes")
-        if not with_dependencies:
-            arguments.append("--no-deps")
         for package in request.left_out:
             arguments += ["--no-emit-package", package]
 

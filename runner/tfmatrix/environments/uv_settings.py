@@ -47,6 +47,9 @@ def settings(environ: Mapping[str, str], project: Path) -> UvSettings:
         if option in options and not is_set_for_uv:
             variables[names[0]] = options[option]
 
+    if "extra-index-url" in options:  # pip takes the best release of all indexes, and uv that of the first to have any
+        variables.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
+
     links = _usable_links(options.get("find-links", ""))
     if links:
         variables.setdefault("UV_FIND_LINKS", ",".join(links))

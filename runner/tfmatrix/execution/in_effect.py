@@ -8,6 +8,7 @@ from tfmatrix.execution.executor import Executor
 from tfmatrix.plan import axes
 from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.cells import Cell
+from tfmatrix.plan.sources import TENSORFLOW_PACKAGE
 from tfmatrix.plan.versions import release
 from tfmatrix.store.documents import CellRecord, Evidence
 
@@ -27,6 +28,7 @@ _INSTRUCTION_SETS = {
     "AVX512_CORE_BF16": _Signs("avx512_bf16", r"bfloat16 support$"),
     "AVX512_CORE_AMX": _Signs("amx_tile", r"AMX"),
 }
+_ASKS_FOR_GPU = re.compile(r"and[-_]cuda|^tensorflow[-_]gpu|^nvidia[-_]", re.IGNORECASE)
 
 
 def _read_probe(probe: Evidence) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def _isa_warning(asked: str, used: str | None, cpu_flags: list[str]) -> str | No
     if used is None and signs.cpu_flag not in cpu_flags:
         return f"isa = {asked} did not take: this CPU lacks it"
     if used is None:
-        return f"isa = {asked} may not have taken: oneDNN's kernels did not run, and only they obey it"
+        return f"isa = {asked} may not have taken: with oneDNN off, nothing reports which one was used"
     if not re.search(signs.in_log, used):
         return f"isa = {asked} did not take: oneDNN used {used}"
     return None
@@ -58,6 +60,23 @@ def _keras_warning(asked: str, used: str | None) -> str | None:
     if asked != axes.LEGACY and (major, minor) == release(asked):
         return None
     return f"keras = {asked} did not take: it was {used}"
+
+
+def _tensorflow_warning(locked: dict[str, str], used: str | None) -> str | None:
+    """The lock's release has been checked. A wheel that is misnamed, or a case's `files`, can still bring another."""
+    releases = [release(version) for name, version in locked.items() if TENSORFLOW_PACKAGE.fullmatch(name)]
+    if not used or not releases or release(used) in releases:
+        return None
+    return f"its TensorFlow calls itself {used}, which is not the release in its lock"
+
+
+def _device_warning(cell: Cell, in_effect: dict[str, Any]) -> str | None:
+    others = [device for device in in_effect.get("devices", []) if not device.endswith("CPU")]
+    if others:
+        return f"TensorFlow found a device other than the CPU, and may have used it: {', '.join(others)}"
+    if any(_ASKS_FOR_GPU.search(package) for package in cell.environment.packages):
+        return "its `packages` ask for a GPU, but cells run on the CPU"
+    return None
 
 
 def did_not_take(asked: AxisValues, in_effect: dict[str, Any], cpu_flags: list[str]) -> list[str]:
@@ -92,4 +111,13 @@ def cell_record(executor: Executor, cell: Cell, probe: Evidence | None) -> CellR
         known["warnings"] = did_not_take(cell.axes, known["in_effect"], machine.instruction_sets)
     elif probe:
         known["warnings"] = [f"the settings in effect could not be read: {probe.detail}"]
+
+    in_effect = known.get("in_effect", {})
+    further = [
+        _tensorflow_warning(known.get("packages", {}), in_effect.get(axes.TENSORFLOW.name)),
+        _device_warning(cell, in_effect),
+    ]
+    if cell == executor.matrix.baseline:
+        further.append(executor.matrix.baseline_note)
+    known["warnings"] = [*known.get("warnings", []), *filter(None, further)]
     return CellRecord(id=cell.id, axes=cell.axes, name=cell.name, **known)

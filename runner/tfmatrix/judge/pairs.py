@@ -1,6 +1,7 @@
 """Compare one arm with another: first whether they can be compared at all, and then each tensor."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -120,9 +121,10 @@ def judge_reference(arm: LoadedArm, reference: LoadedArm, limit: float | None = 
 
     arm = draws.without_random_layers(arm)  # the reference does not have our draws
     ours = arm.evidence.tensors
+    our_names = _names_in_step(reference.evidence.tensors, ours)
     pairs: Pairs = {}
     for name, tensor in reference.evidence.tensors.items():
-        our_name = _name_in_step(name, ours)
+        our_name = our_names[name]
         if our_name not in ours:
             reason = f"reference() returns {name}, which the step does not: it has {_listed(ours)}"
             return Outcome("error", reason, culprits=(THEIRS,))
@@ -299,23 +301,22 @@ def _loaded_variables(arm: LoadedArm) -> set[str]:
     return {names.variable_path(name) for name in arm.evidence.tensors if names.is_loaded(name)}
 
 
-def _name_in_step(name: str, step_tensors: Mapping[str, Tensor]) -> str:
-    """Find the step's name for an output of the reference.
+def _names_in_step(reference_names: Collection[str], step_names: Collection[str]) -> dict[str, str]:
+    """Find the step's name for each output of the reference.
 
     A list of gradients is named by its variables in the step, and by its positions in the reference.
     """
-    parent, _, position = name.rpartition("/")
-    if name in step_tensors or not position.isdigit():
-        return name
 
-    siblings = []
-    for candidate in step_tensors:
-        if candidate.startswith(f"{parent}/") and not names.is_of_later_step(candidate):
-            siblings.append(candidate)
+    @functools.cache
+    def items_of(parent: str) -> list[str]:
+        return [name for name in step_names if name.startswith(f"{parent}/") and not names.is_of_later_step(name)]
 
-    if int(position) < len(siblings):
-        return siblings[int(position)]
-    return name
+    found = {}
+    for name in reference_names:
+        parent, _, position = name.rpartition("/")
+        is_by_position = name not in step_names and position.isdigit() and int(position) < len(items_of(parent))
+        found[name] = items_of(parent)[int(position)] if is_by_position else name
+    return found
 
 
 def _runs_or_start(name: str, arm: LoadedArm, other: LoadedArm) -> TensorRuns:

@@ -1,5 +1,6 @@
 """Turn [matrix], `exclude`, [[cell]] and `baseline` into a list of cells."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from tfmatrix.plan.schema import Axes, Config
 from tfmatrix.plan.sources import source_of
 
 MOST_CELLS = 1000
+_FULLEST_PLATFORM = "linux/amd64"  # it has every release and every setting
 
 # The values that a matrix file gives to one cell, by key. Unlike in AxisValues, `tensorflow` is still a table.
 Given = dict[str, Any]
@@ -35,7 +37,8 @@ class ImpossibleBaseline(Problem):
 class Expansion:
     cells: list[Cell]
     baseline: Cell
-    named: list[Cell]  # those from [[cell]]
+    named: list[Cell]  # those from [[cell]] that can exist
+    note: str = ""  # why the baseline is not the one that was asked for
 
 
 def expand(config: Config, folder: Path, platform: str) -> Expansion:
@@ -44,17 +47,28 @@ def expand(config: Config, folder: Path, platform: str) -> Expansion:
     wanted_baseline = pattern(config.baseline, folder) if config.baseline else {}
 
     # If the baseline is itself a [[cell]], each [[cell]] starts from the grid's first cell.
-    parent = _first_match(wanted_baseline, grid) or next(iter(grid))
+    asked_parent = _first_match(wanted_baseline, grid) or next(iter(grid))
+    parent = _possible_here(asked_parent, grid[asked_parent], list(grid))
+
     cells_by_id = {cell.id: cell for cell in grid}
+    given_by_id = {cell.id: given for cell, given in grid.items()}
     named = []
     for number, table in enumerate(config.cell, start=1):
-        cell = _make_cell(_inherited(grid[parent], _given(table)), config, folder, platform)
-        _check_named_cell(cell, number, cells_by_id)
+        given = _inherited(grid[parent], _given(table))
+        cell = _make_cell(given, config, folder, platform)
+        _check_name(cell, number, cells_by_id)
         cells_by_id[cell.id] = cell
-        named.append(cell)
+        given_by_id[cell.id] = given
+        if not _lacks_only_here(cell, given):
+            _check_possible(cell, number)
+            named.append(cell)
 
     cells = list(cells_by_id.values())
-    return Expansion(cells=cells, baseline=_baseline(wanted_baseline, cells), named=named)
+    asked = _first_match(wanted_baseline, cells)
+    if asked is None:
+        raise Problem("baseline matches no cell; give it values that [matrix] or a [[cell]] has")
+    baseline = _possible_here(asked, given_by_id[asked.id], cells)
+    return Expansion(cells=cells, baseline=baseline, named=named, note=_note_on_baseline(asked, baseline))
 
 
 def pattern(table: Axes, folder: Path) -> AxisValues:
@@ -88,11 +102,11 @@ def _with_axes_of_tensorflow(given: Given) -> Given:
 
 def _make_cell(given: Given, config: Config, folder: Path, local_platform: str) -> Cell:
     given = _with_axes_of_tensorflow(given)
-    source = source_of(given[TENSORFLOW.name], folder)
     host = given.get(HOST.name, LOCAL)
-    host_platform = _platform_of_host(host, config, local_platform)
-
+    platform = given.get(PLATFORM.name, _platform_of_host(host, config, local_platform))
     python = given.get(PYTHON.name, DEFAULT)
+
+    source = source_of(given[TENSORFLOW.name], folder, platform, None if python == DEFAULT else python)
     if python == DEFAULT:
         python = source.python or support.default_python(source.version)
 
@@ -101,7 +115,7 @@ def _make_cell(given: Given, config: Config, folder: Path, local_platform: str) 
         version=source.version,
         keras=given.get(KERAS.name, DEFAULT),
         python=python,
-        platform=given.get(PLATFORM.name, host_platform),
+        platform=platform,
         packages=tuple(sorted(given.get(PACKAGES.name, ()))),
         source=source.kind,
         content=source.content,
@@ -175,12 +189,14 @@ def _inherited(parent: Given, own: Given) -> Given:
     return {**inherited, **own}
 
 
-def _check_named_cell(cell: Cell, number: int, cells_by_id: dict[str, Cell]) -> None:
-    key = f"cell[{number}]"
+def _check_possible(cell: Cell, number: int) -> None:
     reason = support.why_no_cell(cell)
     if reason:
-        raise Problem(f"{key} cannot exist: {reason}; set the axes that it should not take from the baseline")
+        raise Problem(f"cell[{number}] cannot exist: {reason}; set the axes that it should not take from the baseline")
 
+
+def _check_name(cell: Cell, number: int, cells_by_id: dict[str, Cell]) -> None:
+    key = f"cell[{number}]"
     if cell.name and any(other.name == cell.name for other in cells_by_id.values()):
         raise Problem(f"{key}.name: {cell.name} is taken; give each cell a name of its own")
 
@@ -196,12 +212,33 @@ def _first_match(wanted: AxisValues, cells: Iterable[Cell]) -> Cell | None:
     return None
 
 
-def _baseline(wanted: AxisValues, cells: list[Cell]) -> Cell:
-    baseline = _first_match(wanted, cells)
-    if baseline is None:
-        raise Problem("baseline matches no cell; give it values that [matrix] or a [[cell]] has")
+# ---- A matrix that was written on another platform
 
-    reason = support.why_no_cell(baseline)
-    if reason:
+
+def _lacks_only_here(cell: Cell, given: Given) -> bool:
+    """Say whether a cell cannot exist merely because of the machine that the matrix happens to be run on."""
+    if PLATFORM.name in given or cell.host != LOCAL or not support.why_no_cell(cell):
+        return False
+    elsewhere = dataclasses.replace(cell.environment, platform=_FULLEST_PLATFORM)
+    return not support.why_no_cell(dataclasses.replace(cell, environment=elsewhere))
+
+
+def _possible_here(asked: Cell, given: Given, cells: list[Cell]) -> Cell:
+    """Give the cell itself, or if this platform lacks it, the one most like it among those that can exist."""
+    possible = [cell for cell in cells if not support.why_no_cell(cell)]
+    if not possible or not _lacks_only_here(asked, given):
+        return asked
+
+    def likeness(cell: Cell) -> tuple[bool, int]:
+        shared = [name for name, value in cell.axes.items() if asked.axes[name] == value]
+        return cell.environment == asked.environment, len(shared)
+
+    return max(possible, key=likeness)
+
+
+def _note_on_baseline(asked: Cell, baseline: Cell) -> str:
+    if reason := support.why_no_cell(baseline):
         raise ImpossibleBaseline(reason)
-    return baseline
+    if baseline == asked:
+        return ""
+    return f"it is the baseline here, since the matrix's own cannot exist: {support.why_no_cell(asked)}"

@@ -28,6 +28,8 @@ def listing(matrix: Matrix, cells: Sequence[Cell], cases: Sequence[Case]) -> str
         _section("Cases", case_items),
         f"{_count_arms(cells, cases)} arms",
     ]
+    if matrix.baseline_note:
+        parts.append(textwrap.fill(f"Note, {labels[matrix.baseline]}: {matrix.baseline_note}.", _WIDTH))
     return "\n".join(parts)
 
 

@@ -28,6 +28,7 @@ class Matrix:
     named: list[Cell]  # those from [[cell]]
     accept: list[dict[str, Any]]  # the fields of each `store.documents.Accept`
     lock_folder: Path | None = None  # where new locks go instead, if `folder` has to stay as it is
+    baseline_note: str = ""  # why the baseline is not the one that the file names
 
     def labels(self) -> dict[Cell, str]:
         texts = labels([cell.selectable for cell in self.cells])
@@ -87,6 +88,7 @@ def plan(config: Config, folder: Path, platform: str | None = None) -> Matrix:
         baseline=expansion.baseline,
         named=expansion.named,
         accept=accept,
+        baseline_note=expansion.note,
     )
 
 

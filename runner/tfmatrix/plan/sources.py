@@ -4,25 +4,21 @@ import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfmatrix import digests
 from tfmatrix.errors import Problem
+from tfmatrix.plan import support
 from tfmatrix.plan.cells import FROM_INDEX, FROM_REQUIREMENTS, FROM_WHEEL
-from tfmatrix.plan.reading import read_text
 from tfmatrix.plan.schema import TensorFlowTable
 
-_TENSORFLOW_PIN = re.compile(
-    r"""
-    ^\s*
-    (?: tensorflow (?: [-_] (?: cpu | gpu | macos | cpu[-_]aws ) )?
-      | tf[-_]nightly\S*?
-    )
-    (?: \[.*\] )?  # extras
-    \s* ===? \s*
-    (?P<version> \d[\w.]* )
-    """,
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
+if TYPE_CHECKING:
+    from tfmatrix.plan.requirement_files import Line, RequirementFile
+
+# The normalised names of the packages that hold TensorFlow itself.
+TENSORFLOW_PACKAGE = re.compile(r"tensorflow(-(cpu|gpu|macos|cpu-aws))?|tf-nightly(-(cpu|gpu|macos|cpu-aws))?")
+_EXACT_VERSION = re.compile(r"===?(?P<version>\d[\w.]*\w)(\.\*|\+\w+)?")
+_PYTHONS_NEWEST_FIRST = [f"3.{minor}" for minor in range(19, 6, -1)]
 _CPYTHON_3_TAG = re.compile(r"cp3(?P<minor>\d+)")
 _DIGEST_LENGTH_IN_NAME = 8
 
@@ -34,17 +30,18 @@ class Source:
     kind: str
     name: str  # the cell's value of the axis `tensorflow`
     version: str
-    python: str | None = None  # the Python that a wheel was built for
+    python: str | None = None  # the Python that a wheel was built for, or that the markers of requirements ask for
     content: str = ""  # the digest of the file
     path: Path | None = None
 
 
-def source_of(table: TensorFlowTable, folder: Path) -> Source:
+def source_of(table: TensorFlowTable, folder: Path, platform: str = "linux/amd64", python: str | None = None) -> Source:
+    """`platform` and `python` are the cell's. They choose between the lines of requirements that have markers."""
     if table.version:
         return Source(kind=FROM_INDEX, name=table.version, version=table.version)
     if table.wheel:
         return _wheel(table.wheel, folder)
-    return _requirements(str(table.requirements), folder)
+    return _requirements(str(table.requirements), folder, platform, python)
 
 
 def _existing_file(written: str, folder: Path, *, key: str) -> Path:
@@ -95,16 +92,49 @@ def _only_python(interpreters: set[str]) -> str | None:
     return f"3.{tag['minor']}"
 
 
-def _requirements(written: str, folder: Path) -> Source:
+def _tensorflow_pins(file: "RequirementFile") -> list[tuple["Line", str]]:
+    """List the lines that pin TensorFlow, each with its version."""
+    from packaging.utils import canonicalize_name
+
+    found = []
+    for line in (*file.lines, *file.constraints):
+        requirement = line.requirement
+        if requirement and TENSORFLOW_PACKAGE.fullmatch(canonicalize_name(requirement.name)):
+            pin = _EXACT_VERSION.fullmatch(str(requirement.specifier))
+            if pin:
+                found.append((line, pin["version"]))
+    return found
+
+
+def _version_and_python(pins: list[tuple["Line", str]], platform: str, python: str | None) -> tuple[str, str | None]:
+    """Take the first pin whose marker holds. Where none does, the cell's lock will say that it has no TensorFlow."""
+    for line, version in pins:
+        candidates = [support.default_python(version), *_PYTHONS_NEWEST_FIRST]
+        fitting = [candidate for candidate in candidates if support.runs_on_python(version, candidate)]
+        for candidate in [python] if python else fitting:
+            if line.applies(platform, ".".join(candidate.split(".")[:2])):
+                return version, candidate
+
+    _, first_version = pins[0]
+    return first_version, python
+
+
+def _requirements(written: str, folder: Path, platform: str, python: str | None) -> Source:
+    from tfmatrix.plan import requirement_files  # slow to import, and seldom needed
+
     path = _existing_file(written, folder, key="requirements")
-    text = read_text(path)
-    pin = _TENSORFLOW_PIN.search(text)
-    if not pin:
-        raise Problem(f"tensorflow.requirements: {written} has no line such as tensorflow==2.15.1; add the pin")
+    file = requirement_files.read(path)
+    pins = _tensorflow_pins(file)
+    if not pins:
+        raise Problem(
+            f"tensorflow.requirements: {written} has no line such as tensorflow==2.15.1; "
+            "add the pin, or write the file with `pip list --format=freeze`"
+        )
+    version, python = _version_and_python(pins, platform, python)
 
     if path.resolve().is_relative_to(folder.resolve()):
         name = path.resolve().relative_to(folder.resolve()).as_posix()
     else:
         name = path.name
-    content = digests.of_bytes(text.encode())
-    return Source(kind=FROM_REQUIREMENTS, name=name, version=pin["version"], content=content, path=path)
+    content = digests.of_bytes(file.text.encode())
+    return Source(kind=FROM_REQUIREMENTS, name=name, version=version, python=python, content=content, path=path)

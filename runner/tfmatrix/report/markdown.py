@@ -36,7 +36,7 @@ _FIGURE_HEADS = (
     "worst cosine",
     "smallest visible fault",
 )
-_CELL_HEADS = ("cell", "TensorFlow", "Keras", "Python", "oneDNN kernels", "threads", "platform", "CPU", "backend")
+_CELL_HEADS = ("cell", "TensorFlow", "Keras", "Python", "oneDNN rewrite", "threads", "platform", "CPU", "backend")
 _ONEDNN_KERNELS: dict[object, str] = {True: "ran", False: "did not run"}
 
 

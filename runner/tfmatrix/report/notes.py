@@ -61,6 +61,8 @@ def paragraphs(
         for warning in cell.warnings:
             found.append(_note(results.labels[cell.id], warning))
 
+    found += _on_unlike_releases(cells)
+
     all_rows: list[Row] = []
     for case, rows in by_case.items():
         all_rows += rows
@@ -79,6 +81,23 @@ def paragraphs(
     has_run = all(row.verdict != "not-run" for row in all_rows)
     if has_every_cell and has_every_case and has_run:
         found += _unused_accepts(results, all_rows)
+    return found
+
+
+def _on_unlike_releases(cells: Sequence[CellRecord]) -> list[Paragraph]:
+    """A version such as 2.22 or nightly may stand for another release on each platform."""
+    platforms_by_asked: dict[str, dict[str, list[str]]] = {}
+    for cell in cells:
+        used = cell.in_effect.get(axes.TENSORFLOW.name)
+        if used:
+            platforms = platforms_by_asked.setdefault(cell.axes[axes.TENSORFLOW.name], {})
+            platforms.setdefault(used, []).append(cell.axes[axes.PLATFORM.name])
+
+    found = []
+    for asked, platforms in platforms_by_asked.items():
+        if len(platforms) > 1:
+            releases = [f"{used} on {listed(distinct(names))}" for used, names in platforms.items()]
+            found.append(_note(f"TensorFlow {asked}", f"it stands for different releases: {'; '.join(releases)}"))
     return found
 
 

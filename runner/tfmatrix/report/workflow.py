@@ -68,7 +68,12 @@ def render(matrix: Matrix, path: str, package: str) -> str:
 
     blocks = [f"  {name}:\n{body}" for name, body in jobs.items()]
     secrets = "".join(f"  {name}: ${{{{ secrets.{name} }}}}\n" for name in matrix.config.pass_env)
-    return _HEAD.format(package=json.dumps(package), secrets=secrets) + "\n".join(blocks)
+    return _HEAD.format(package=_as_text(package), secrets=secrets) + "\n".join(blocks)
+
+
+def _as_text(value: str) -> str:
+    """Quotes a value for YAML. GitHub would evaluate a `${{` in it, so that becomes an expression for itself."""
+    return json.dumps(value.replace("${{", "${{ '${{' }}"), ensure_ascii=False)
 
 
 def _job_name(platform: str) -> str:
@@ -129,7 +134,7 @@ def _command(name: str, line: str) -> str:
 
 
 def _download(**options: str) -> str:
-    lines = ["- uses: actions/download-artifact@v5", "  with:"]
+    lines = ["- uses: actions/download-artifact@v7", "  with:"]
     for key, value in options.items():
         lines.append(f"    {key}: {value}")
     return _step(lines)
@@ -138,7 +143,7 @@ def _download(**options: str) -> str:
 def _upload(name: str) -> str:
     return _step(
         [
-            "- uses: actions/upload-artifact@v4",
+            "- uses: actions/upload-artifact@v6",
             f"  {_UNLESS_CANCELLED}",
             "  with:",
             f"    name: {name}",

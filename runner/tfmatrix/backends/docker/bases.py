@@ -10,6 +10,7 @@ from typing import Any
 from docker.utils import parse_repository_tag
 
 from tfmatrix import disk
+from tfmatrix.backends.docker import names
 from tfmatrix.backends.docker.engine import Engine, failing_as, image_prefix, wait_for_success
 from tfmatrix.environments import locks
 from tfmatrix.environments.context import BuildContext
@@ -77,13 +78,16 @@ def _pinned_image(engine: Engine, name: str, key: str, context: BuildContext) ->
         full_name = _full_name(repository, reference)
 
         image = engine.image(full_name)
+        may_be_built_here = image is not None and name == key
         if image is None:
             with context.progress.doing(f"pulling {key}"), failing_as(f"the base image {key} could not be pulled"):
                 wait_for_success(engine.api.pull(repository, reference, stream=True, decode=True))
                 image = engine.api.inspect_image(full_name)
 
         digest = _digest_in(repository, image)
-        if key not in pins and digest is not None:
+        # containerd's store gives a digest, which is also its id, even to an image that no registry has.
+        is_in_doubt = may_be_built_here and digest == image["Id"] and not key.startswith("python:")
+        if key not in pins and digest is not None and not is_in_doubt:
             _write_pins(pins_file, pins | {key: digest})
         return image
 
@@ -95,10 +99,10 @@ def _full_name(repository: str, reference: str) -> str:
 
 
 def _digest_in(repository: str, image: dict[str, Any]) -> str | None:
-    """Return the image's digest in a repository. An image that was built on the engine has none."""
+    """Return the image's digest in a repository, if it has one."""
     for name in image["RepoDigests"] or ():
         its_repository, _, digest = name.partition("@")
-        if its_repository == repository:
+        if names.as_written(its_repository) == names.as_written(repository):
             return digest
     return None
 

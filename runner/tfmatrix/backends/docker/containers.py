@@ -7,6 +7,7 @@ import struct
 import time
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import Any
 
 from docker.types import Mount
 
@@ -22,6 +23,9 @@ SCRATCH = "/scratch"
 
 _CACHE_LABEL = f"{LABEL}.cache"
 _RUN_LABEL = f"{LABEL}.run"
+# The same two for an image, whose containers inherit its labels. The Dockerfile sets them.
+_BUILT_WITH_LABEL = f"{LABEL}.built-with"
+_BUILT_BY_LABEL = f"{LABEL}.built-by"
 
 # Docker interleaves stdout and stderr in frames. The header of each gives its stream and its length.
 _FRAME_HEADER = struct.Struct(">BxxxI")
@@ -37,14 +41,23 @@ def owner_label(cache: Cache) -> str:
     return digests.of_data(socket.gethostname(), str(cache.root))[:16]
 
 
+def _is_of_dead_run(found: dict[str, Any], label: str, cache: Cache) -> bool:
+    run_id = (found["Labels"] or {}).get(label, "")
+    return run_id.isalnum() and not cache.is_running(run_id)
+
+
 def remove_leftovers(engine: Engine, cache: Cache) -> None:
-    """Remove the containers of runs that were killed as they made them. All others end with their stdin."""
-    owned = engine.api.containers(all=True, filters={"label": f"{_CACHE_LABEL}={owner_label(cache)}"})
-    for container in owned:
-        run_id = container["Labels"].get(_RUN_LABEL, "")
-        if run_id.isalnum() and not cache.is_running(run_id):
+    """Remove the containers and the half-built images of runs that were stopped as they made them."""
+    owner = owner_label(cache)
+    for container in engine.api.containers(all=True, filters={"label": f"{_CACHE_LABEL}={owner}"}):
+        if _is_of_dead_run(container, _RUN_LABEL, cache):
             with contextlib.suppress(NotRun), failing_as("remove"):
                 engine.api.remove_container(container["Id"], force=True, v=True)
+
+    for image in engine.api.images(filters={"label": f"{_BUILT_WITH_LABEL}={owner}", "dangling": True}):
+        if _is_of_dead_run(image, _BUILT_BY_LABEL, cache):
+            with contextlib.suppress(NotRun), failing_as("remove"):
+                engine.api.remove_image(image["Id"])
 
 
 def _names_an_error(line: str) -> bool:

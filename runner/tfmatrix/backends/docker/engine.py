@@ -96,6 +96,11 @@ class Engine:
             **arguments, version="auto", timeout=_TIMEOUT_SECONDS, max_pool_size=_POOLED_CONNECTIONS
         )
 
+    def build(self, **options: Any) -> Iterable[dict[str, Any]]:
+        """The SDK would read all of the user's registry logins and send them along. Our builds pull nothing."""
+        self.api._set_auth_headers = lambda headers: None
+        return self.api.build(**options)
+
     def image(self, name: str) -> dict[str, Any] | None:
         """Return the engine's description of an image, or None if it has no such image."""
         try:

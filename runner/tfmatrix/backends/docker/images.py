@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfmatrix import digests, disk, shipped
 from tfmatrix.backends import tarballs
-from tfmatrix.backends.docker import bases
+from tfmatrix.backends.docker import bases, containers, names
 from tfmatrix.backends.docker.bases import Base
 from tfmatrix.backends.docker.containers import SCRATCH, ContainerChannel
 from tfmatrix.backends.docker.engine import LABEL, DockerFailed, Engine, failing_as, image_prefix, wait_for_success
@@ -18,17 +18,23 @@ from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.install import SITE, install
 from tfmatrix.environments.locks import Lock
 from tfmatrix.errors import NotRun
+from tfmatrix.store.cache import Cache
 
 _DOCKERFILE = shipped.IMAGES / "Dockerfile"
 _ROOT = "/opt/tfmatrix"  # where the Dockerfile puts the folder `root` of the build
 _BUILD_TIMEOUT_SECONDS = 3600
-_PRINT_PATH_AND_VERSION = "import json, platform, sys; print(json.dumps([sys.executable, platform.python_version()]))"
+_DESCRIBE_PYTHON = (
+    "import json, os, platform, sys; "
+    "print(json.dumps([sys.executable, platform.python_version(), os.path.exists(json.__cached__)]))"
+)
+_COMPILE_STANDARD_LIBRARY = "import compileall, os; compileall.compile_dir(os.path.dirname(os.__file__), quiet=2)"
 
 
 @dataclass(frozen=True)
 class _BasePython:
     path: str
     version: str
+    has_bytecode: bool
 
 
 def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Runtime:
@@ -46,23 +52,28 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildCont
             identity["emulator"] = " ".join(emulator)
             own_variables["TFMATRIX_EMULATOR"] = " ".join(emulator)
 
+        dockerfile = _DOCKERFILE.read_text()
         base_python = _find_python(engine, base, emulator, context)
         if base_python and pythons.fits(base_python.version, wanted.python):
             python = base_python.path
             added_folders = {}
+            if not base_python.has_bytecode and not emulator:  # each container would compile it again
+                dockerfile += f"RUN {json.dumps([python, '-S', '-c', _COMPILE_STANDARD_LIBRARY])}\n"
         else:
             fetched = pythons.fetch(wanted.python, wanted.platform, context)
             identity["python"] = fetched.build
             python = f"{_ROOT}/python/bin/python3"
             added_folders = {"root/python": fetched.folder}
 
-        digest = digests.of_data(lock.digest, identity, _DOCKERFILE.read_text())[:24]
+        digest = digests.of_data(lock.digest, identity, dockerfile)[:24]
         tag = f"{image_prefix()}:{digest}"
         with disk.locked(context.cache.root / "environments" / f"{digest}.lock"):
             if engine.image(tag) is None:
                 added_folders[f"root/{SITE}"] = install(lock, context)
+                recipe = context.cache.scratch / f"Dockerfile-{digest}"
+                recipe.write_text(dockerfile)
                 with context.progress.doing(f"building the image for {wanted}"):
-                    _build(engine, tag, base, added_folders)
+                    _build(engine, tag, base, {"Dockerfile": recipe, **added_folders}, context.cache)
 
     def launch(variables: dict[str, str], data: Sequence[str] = ()) -> ContainerChannel:
         # A name with no value unsets it, so not even the base image's ENV reaches an arm.
@@ -82,9 +93,9 @@ def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildCont
 def own_images(engine: Engine) -> dict[str, int]:
     """Return the size of each image that tfmatrix built, by tag. Other images can inherit the label, not the name."""
     sizes = {}
-    for image in engine.api.images(image_prefix(), filters={"label": LABEL}):
+    for image in engine.api.images(filters={"label": LABEL}):
         for tag in image["RepoTags"] or ():
-            if tag.startswith(f"{image_prefix()}:"):
+            if names.as_written(tag).startswith(f"{image_prefix()}:"):
                 sizes[tag] = image["Size"]
     return sizes
 
@@ -99,7 +110,7 @@ def _find_python(engine: Engine, base: Base, emulator: Sequence[str], context: B
     program = ["python3"]
     if emulator:
         program = [*emulator, "/usr/bin/python3"]  # qemu does not search PATH
-    command = [*program, "-S", "-c", _PRINT_PATH_AND_VERSION]
+    command = [*program, "-S", "-B", "-c", _DESCRIBE_PYTHON]
     try:
         channel = ContainerChannel(engine, base.id, command, env=[], cache=context.cache)
     except DockerFailed as failure:
@@ -120,8 +131,8 @@ def _find_python(engine: Engine, base: Base, emulator: Sequence[str], context: B
 
 
 def _parse_python(answer: bytes) -> _BasePython:
-    path, version = json.loads(answer)
-    return _BasePython(path, version)
+    path, version, has_bytecode = json.loads(answer)
+    return _BasePython(path, version, has_bytecode)
 
 
 def _read_to_end(channel: ContainerChannel) -> bytes:
@@ -131,12 +142,12 @@ def _read_to_end(channel: ContainerChannel) -> bytes:
     return data
 
 
-def _build(engine: Engine, tag: str, base: Base, folders: dict[str, Path]) -> None:
-    events = engine.api.build(
-        fileobj=tarballs.stream({"Dockerfile": _DOCKERFILE, **folders}),
+def _build(engine: Engine, tag: str, base: Base, files: dict[str, Path], cache: Cache) -> None:
+    events = engine.build(
+        fileobj=tarballs.stream(files),
         custom_context=True,
         tag=tag,
-        buildargs={"BASE": base.id},
+        buildargs={"BASE": base.id, "CACHE": containers.owner_label(cache), "RUN": cache.run_id},
         network_mode="none",
         use_config_proxy=False,  # or the proxy's credentials would become build arguments
         forcerm=True,

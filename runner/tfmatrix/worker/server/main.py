@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from ..shared import machine, wire
 from ..shared.messages import Answer, Blob, Cause, Delivery, Failure, RunAgain, StartJob, Stopping
-from . import processes, startup
+from . import leftovers, processes, startup
 from .folders import blobs_folder
 from .job_process import JobProcess
 from .shelters import Shelters
@@ -221,6 +221,9 @@ def serve(folder: str) -> NoReturn:
     os.environ.update(HOME=folder, KERAS_HOME=str(scratch / "keras"))
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(0))
+
+    leftovers.claim(scratch)
+    leftovers.clear_beside(scratch)
 
     server = Server(scratch)
     status = 0

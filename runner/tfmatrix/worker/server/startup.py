@@ -6,10 +6,24 @@ import gc
 import importlib
 import os
 import site
+from typing import Any
 
 from ..shared import messages
 
 _USUAL_TASKS = (messages.Probe, messages.Describe, messages.Freeze, messages.RunArm)
+
+
+def _hide_plugins_outside(packages: str) -> None:
+    """TensorFlow's import looks for plugins, such as tensorflow-metal, in the base Python's packages, even under -S."""
+    exists = os.path.exists
+
+    def exists_for_cell(path: Any) -> bool:
+        is_plugin_folder = isinstance(path, str) and path.endswith("tensorflow-plugins")
+        if is_plugin_folder and not os.path.realpath(path).startswith(os.path.realpath(packages)):
+            return False
+        return exists(path)
+
+    os.path.exists = exists_for_cell
 
 
 def use_environment() -> None:
@@ -17,6 +31,7 @@ def use_environment() -> None:
     packages = os.environ["TFMATRIX_SITE"]
     site.addsitedir(packages)
     site.getusersitepackages()  # old TensorFlow reads site.USER_SITE, which -S leaves unset
+    _hide_plugins_outside(packages)
     site.setquit()  # scripts call exit()
     os.environ["PYTHONPATH"] = packages  # for a case that starts Python itself
 

@@ -60,6 +60,7 @@ def run(job: Job, task: Probe) -> Observation:
         "compiler": tf.version.COMPILER_VERSION,
         "keras": getattr(keras, "__version__", ""),
         "numpy": np.__version__,
+        "devices": sorted({device.device_type for device in config.list_physical_devices()}),
         "onednn": _onednn_kernels_run(),
         "determinism": _is_deterministic(),
         "threads": _threads(tf.config.threading.get_intra_op_parallelism_threads(), "TF_NUM_INTRAOP_THREADS"),
