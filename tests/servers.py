@@ -124,6 +124,7 @@ def _configure_client(folder, port):
     (folder / "config").write_text(
         "Host remote\n"
         f" UserKnownHostsFile {folder}/known_hosts\n"
+        " RemoteCommand tmux attach\n"  # as people have it for their own logins
         "Host down\n"
         f" Port {free_port()}\n"
         "Host *\n"

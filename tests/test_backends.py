@@ -10,6 +10,7 @@ import pytest
 from support import Project
 from tfmatrix.backends import placement, table
 from tfmatrix.backends.backend import Backend, Finding
+from tfmatrix.backends.docker import bases, images
 from tfmatrix.backends.docker.engine import Engine
 from tfmatrix.backends.placement import Placement
 from tfmatrix.backends.runtime import Runtime
@@ -151,3 +152,36 @@ def test_the_table_imports_no_backend():
     code = "import sys, tfmatrix.backends.table; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"docker", "pydantic", "numpy", "tfmatrix.environments"} & set(imported)
+
+
+class EngineWith:
+    """An engine that has one image, described as Podman or containerd's store describes it."""
+
+    def __init__(self, **description):
+        self.description = description
+        self.api = self
+
+    def image(self, name):
+        return self.description
+
+    def images(self, **_):
+        return [self.description]
+
+
+@pytest.mark.parametrize(
+    "name, image, is_pinned",
+    [
+        ("python:3.11", {"Id": "sha256:1", "RepoDigests": ["docker.io/library/python@sha256:2"]}, True),
+        ("shop/base:1", {"Id": "sha256:1", "RepoDigests": ["docker.io/shop/base@sha256:2"]}, True),
+        ("built-here:1", {"Id": "sha256:2", "RepoDigests": ["built-here@sha256:2"]}, False),
+    ],
+)
+def test_a_base_is_pinned_whatever_the_engine_calls_it(project, name, image, is_pinned):
+    bases._pinned_image(EngineWith(**image), name, name, project.build_context())
+    assert (project.folder / "images/locks/bases.json").exists() == is_pinned
+
+
+def test_clean_finds_our_images_under_podmans_names(monkeypatch):
+    monkeypatch.setenv("TFMATRIX_IMAGE_PREFIX", "tfmatrix")
+    engine = EngineWith(RepoTags=["localhost/tfmatrix:1", "localhost/app:1"], Size=5)
+    assert images.own_images(engine) == {"localhost/tfmatrix:1": 5}

@@ -8,6 +8,7 @@ import pytest
 import servers
 from support import IMAGE_PREFIX, docker, wait_for
 from tfmatrix.backends.docker import bases
+from tfmatrix.backends.docker.containers import owner_label, remove_leftovers
 from tfmatrix.backends.docker.engine import Engine
 from tfmatrix.plan.matrix import load
 
@@ -37,7 +38,8 @@ def test_a_real_fault_in_docker_and_the_same_verdicts_with_no_engine(project, ba
         axes='onednn = [true, false]\n[[cell]]\nisa = "AVX"\nthreads = 1\ninter_threads = 1\ndeterminism = true'
     )
     proxies = {"proxies": {"default": {"httpProxy": "http://me:hunter2@127.0.0.1:1"}}}
-    docker_config = project.write("docker/config.json", json.dumps(proxies)).parent
+    logins = {"credsStore": "absent"}  # asking it for the logins, to send them to the engine, would fail the build
+    docker_config = project.write("docker/config.json", json.dumps(proxies | logins)).parent
 
     rows = project.run(status=1, env={**AUTO, "DOCKER_CONFIG": str(docker_config)})
     assert rows.one("leaky_slope_above_one", "graph", "mode", onednn=True, isa="default")["verdict"] == "diverges"
@@ -124,6 +126,38 @@ def test_the_default_base_is_pulled_once_and_then_pinned_by_digest(project, base
     pins = (project.folder / "images/locks/bases.json").read_text()
     assert "sha256:" in pins
     assert address not in pins
+
+
+@pytest.mark.exhaustive
+def test_a_base_without_bytecode_gets_it(project, base_image):
+    name = f"{IMAGE_PREFIX}-slim:1"
+    strip = "import os, pathlib; [path.unlink() for path in pathlib.Path(os.__file__).parent.rglob('*.pyc')]"
+    docker("run", "--name", f"{IMAGE_PREFIX}-slim", "--network", "none", base_image, "python3", "-B", "-c", strip)
+    docker("commit", f"{IMAGE_PREFIX}-slim", name)
+    docker("rm", f"{IMAGE_PREFIX}-slim")
+
+    has_bytecode = "os.path.exists(importlib.util.find_spec('this').cached)"  # of a module that nothing imports
+    project.case("one", f"import importlib.util, os\ndef step():\n    assert {has_bytecode}\n    return 1.5\n")
+    project.matrix(top=f'modes = "eager"\nbase = "{name}"')
+    project.run("--backend", "docker").assert_agree()
+
+
+def test_the_next_run_removes_the_layers_of_a_build_that_was_stopped(project, base_image):
+    def half_built(run_id):
+        container = docker("create", base_image, "true")
+        labels = f"LABEL tfmatrix.built-with={owner_label(project.cache)} tfmatrix.built-by={run_id}"
+        image = docker("commit", "--change", labels, container)
+        docker("rm", container)
+        return image
+
+    with project.cache.in_use():
+        of_dead_run = half_built("0123456789ab")
+        of_living_run = half_built(project.cache.run_id)
+        remove_leftovers(Engine(), project.cache)
+
+    left = docker("images", "--all", "--quiet", "--no-trunc").split()
+    docker("rmi", of_living_run)
+    assert of_living_run in left and of_dead_run not in left
 
 
 def test_auto_says_why_it_has_no_base_image(project, base_image):
