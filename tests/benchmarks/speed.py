@@ -52,7 +52,7 @@ def over_tolerance(first, other):
 def by_hand(project):
     matrix = load(project.folder / "matrix.toml")
     for case in matrix.cases:
-        saved = [[arm_by_hand(project, case, cell.settings.onednn, mode) for mode in MODES] for cell in matrix.cells]
+        saved = [[arm_by_hand(project, case, cell.axes["onednn"], mode) for mode in MODES] for cell in matrix.cells]
         pairs = [(cell[0], other) for cell in saved for other in cell[1:]]
         pairs += [pair for cell in saved[1:] for pair in zip(saved[0], cell, strict=True)]
         with np.errstate(all="ignore"):
