@@ -14,7 +14,7 @@ from tfmatrix.plan import axes, kinds, matching, modes, schema, support, values
 from tfmatrix.plan.listing import listing
 from tfmatrix.plan.matrix import plan
 from tfmatrix.plan.starter import matrix_for
-from tfmatrix.store.publish import readable_copies
+from tfmatrix.store.own_files import readable_copies
 from tfmatrix.store.results import open_results
 
 FORMAT_1 = ROOT / "tests/data/format-1.zip"

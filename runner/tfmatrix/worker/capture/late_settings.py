@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from ..server.failure import Unsupported
 from ..server.job import Job
+from ..tf import settings
 from . import hooks
 
 _LEGACY_KERAS = "TF_USE_LEGACY_KERAS"
 _READ_AT_IMPORT = ("KERAS_BACKEND", "TF_ENABLE_ONEDNN_OPTS")
-_THREAD_SETTERS = {"threads": "set_intra_op_parallelism_threads", "inter_threads": "set_inter_op_parallelism_threads"}
 
 
 def _has_keras_3() -> bool:
@@ -45,9 +45,8 @@ def _keep_threads_of_cell(job: Job) -> None:
     def ignore(setter: str, original: Any, *_: Any, **__: Any) -> None:
         job.note(f"the script calls {setter}(), which has no effect here, since the cell has chosen that")
 
-    for axis, setter in _THREAD_SETTERS.items():
-        if job.request.settings[axis] != "default":
-            hooks.replace(tf.config.threading, setter, functools.partial(ignore, setter))
+    for setter in settings.chosen_threads(job.request.settings):
+        hooks.replace(tf.config.threading, setter, functools.partial(ignore, setter))
 
 
 def _refuse_layer(*_: Any, **__: Any) -> NoReturn:

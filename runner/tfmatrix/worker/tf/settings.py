@@ -6,13 +6,18 @@ import tensorflow as tf
 
 from ..shared.messages import Json, ModeSpec
 
+_THREAD_SETTERS = {"threads": "set_intra_op_parallelism_threads", "inter_threads": "set_inter_op_parallelism_threads"}
+
+
+def chosen_threads(settings: Json) -> dict[str, int]:
+    """Give each count of threads that the cell has chosen, by the function of `tf.config.threading` that sets it."""
+    return {setter: settings[axis] for axis, setter in _THREAD_SETTERS.items() if settings[axis] != "default"}
+
 
 def apply_axes(settings: Json) -> None:
     """Apply the axes that need a call. The others are environment variables, which the worker starts with."""
-    if settings["threads"] != "default":
-        tf.config.threading.set_intra_op_parallelism_threads(settings["threads"])
-    if settings["inter_threads"] != "default":
-        tf.config.threading.set_inter_op_parallelism_threads(settings["inter_threads"])
+    for setter, count in chosen_threads(settings).items():
+        getattr(tf.config.threading, setter)(count)
     if settings["determinism"]:
         tf.config.experimental.enable_op_determinism()
 
