@@ -159,6 +159,7 @@ MANIFEST = records(
     cases=some(CASE),
     accept=some(ACCEPT),
     arms=some(ARM),
+    merged_from_other_code=some(TEXT),
     interrupted=st.booleans(),
     explanations=some(EXPLANATION),
 )

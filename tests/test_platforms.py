@@ -1,5 +1,6 @@
 """The README's commands start on every platform, and a cell runs the TensorFlow that its label says."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -132,8 +133,9 @@ def test_a_plugin_outside_the_lock_is_not_loaded_and_the_devices_are_recorded(pr
     script = f"import sys\nsys.path.append({str(plugin.parent.parent)!r})\nimport tensorflow as tf\ny = tf.ones(2)\n"
     project.write("imports.py", script)
     project.matrix(cases='[{ script = "imports.py", outputs = ["y"] }]')
-    row = project.run().one()
-    assert row["verdict"] == "identical" and row["cell"]["in_effect"]["devices"] == ["CPU"]
+    project.run().assert_agree()
+    (cell,) = json.loads(project.last.stdout)["cells"]
+    assert cell["recorded"]["in_effect"]["devices"] == ["CPU"]
 
 
 def test_packages_for_a_gpu_get_a_word(stub):

@@ -70,7 +70,7 @@ def find_cases(config: Config, folder: Path) -> list[Case]:
             if is_own_entry:
                 with_own_entry.add(case.name)
 
-    if not cases:
+    if config.cases and not cases:
         raise Problem("cases: the globs find no case; `__init__.py` is none")
     return list(cases.values())
 
