@@ -104,6 +104,10 @@ def test_each_kind_of_change(tmp_path, compare, old, new, change, status):
     assert row["detail"]
 
 
+def raised_in(op):
+    return raised(NO_FIT).model_copy(update={"op": op})
+
+
 def raised(message, line=7, source="y = model(x)", **more):
     return error(message=message, place=f"case.py:{line}", source_line=source, **more)
 
@@ -129,6 +133,9 @@ NO_FIT = 'Input 0 of layer "dense" is incompatible with the layer: expected axis
         (raised(NO_BOOL), raised(NO_BOOL_REWORDED), "same"),
         (raised(NO_BOOL), raised(NO_FIT), "changed"),
         (raised(NO_BOOL), raised(NO_BOOL, line=9), "changed"),
+        (raised_in("net/Reshape"), raised_in("net/MatMul"), "changed"),
+        (raised_in("net/dense/MatMul"), raised_in("net_1/dense_1/MatMul_2"), "same"),
+        (raised_in("MatMul"), raised_in("_MklMatMul"), "same"),
         (raised(NO_BOOL), raised(NO_BOOL, line=9, code="edited"), "same"),
         (raised(NO_BOOL), raised(NO_BOOL, source="model.save(path)", code="edited"), "changed"),
     ],
@@ -175,6 +182,14 @@ def test_a_fixed_output_does_not_hide_a_changed_one(tmp_path, compare):
     run = Run(tmp_path / "results").add("a", OLD, eager=right, graph=wrong).add("a", NEW, eager=other_z, graph=other_z)
     (row,) = compare(run.write(), *SIDES, "--mode", "graph", status=1)["rows"]
     assert (row["change"], row["worst"]) == ("changed", "z")
+
+
+def test_a_value_that_is_like_neither_old_mode_is_no_fix(tmp_path, compare):
+    def tripled(x):
+        return {name: 3 * value for name, value in right(x).items()}
+
+    run = Run(tmp_path / "results").add("a", OLD, eager=right, graph=wrong).add("a", NEW, eager=tripled, graph=tripled)
+    assert changes(compare(run.write(), *SIDES, "--mode", "graph", status=1)) == {("a", "graph"): "changed"}
 
 
 def test_the_notes_say_what_was_not_checked(tmp_path, compare):

@@ -92,6 +92,7 @@ EVIDENCE = records(
     documents.Evidence,
     **texts("detail", "exception", "message", "ending", "place", "source_line", "log", "scheme", "start", "code"),
     status=st.sampled_from(["ok", "error", "crash", "not-run", "unsupported"]),
+    op=TEXT,
     cause=st.sampled_from([cause.value for cause in Cause]),
     notes=some(TEXT),
     facts=st.builds(CaseFacts, steps=COUNT, **flags("has_build", "has_reference", "wrap", "own_weights", "reseed")),

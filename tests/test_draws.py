@@ -136,6 +136,37 @@ def test_a_note_says_what_was_not_compared(rows, case, against, words):
         assert words in " ".join(row["notes"])
 
 
+def test_other_draws_are_no_fix_of_the_old_modes(project):
+    gru = "tf.keras.layers.GRU(3, recurrent_dropout=0.2)"
+    project.case(
+        "gru",
+        f"""
+        def inputs():
+            return {{"x": np.random.normal(size=(4, 5, 2)).astype(np.float32)}}
+        def build():
+            return tf.keras.Sequential([tf.keras.Input((5, 2)), {gru}])
+        def step(model, x):
+            return model(x, training=True)
+        """,
+    )
+    project.case(
+        "start",
+        """
+        def build():
+            return {"rate": tf.Variable(0.1 if tf.__version__.startswith("2.15") else 0.5)}
+        def step(model):
+            return 2 * model["rate"]
+        """,
+    )
+    project.matrix(f"[{OLD}, {BASELINE}]", axes="onednn = true")
+    rows = project.run(status=1)
+    assert "rate starts at 0.5 here" in " ".join(rows.one("start", "graph", "baseline")["notes"])
+
+    sides = ["--old", "tensorflow=2.15.1", "--new", "tensorflow=2.21.0"]
+    done = project.tfmatrix("compare", "results", *sides, status=1)
+    assert "is not safe: gru changed" in " ".join(done.stdout.split())
+
+
 def test_an_entry_for_the_draws_covers_nothing_else(rows, shared_project):
     accept = '[[accept]]\ncase = "lstm*"\noutputs = ["draws/lstm"]\nreason = "we know"'
     shared_project.matrix(f"[{BASELINE}, {OLD}]", '["cases/lstm*.py"]', top='modes = ["eager", "graph"]', axes=accept)

@@ -147,6 +147,11 @@ def test_outputs_that_are_all_nan_get_a_note(tmp_path, printed):
         assert "Only NaN or infinity in every cell and mode: y." in printed(*command)
 
 
+def test_a_step_that_is_nan_but_for_a_counter_is_not_called_safe(tmp_path, printed):
+    results = on_both_sides(tmp_path, eager=lambda x: {**only_nan(x), "iterations": np.ones((), np.int64)})
+    assert json.loads(printed("compare", results, *SIDES, "--format", "json"))["answer"] == "cannot-tell"
+
+
 def test_cells_that_fail_for_different_causes_are_told_apart(tmp_path, printed):
     run = Run(tmp_path / "results")
     run.add("a", OLD, eager=right, graph=error(detail="the old cause"))

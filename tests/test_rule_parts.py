@@ -45,6 +45,18 @@ def judge_update(rate, error):
     return judge(stepped(rate * (1 + error)), stepped(rate), normal(2000), start=WEIGHTS)
 
 
+@pytest.mark.parametrize("error", [-2, -1])
+def test_an_update_of_one_last_place_is_a_stated_blind_spot(error):
+    finding = judge_update(5e-9, error)
+    assert finding.verdict == "diverges" or finding.visible >= 1
+
+
+def test_a_mask_of_many_sizes_hides_nothing():
+    mask = np.float32(-1e9 * (np.arange(2000) % 2) * 2.0 ** -(np.arange(2000) % 20))
+    finding = judge(lambda x: 0.0105 * x + mask, lambda x: 0.01 * x + mask, normal(2000))
+    assert (finding.verdict, finding.part) == ("diverges", PartKind.BESIDE_MASK)
+
+
 @pytest.mark.parametrize("error", [-2, -1, -0.26])
 def test_a_tiny_update_is_judged_against_itself(error):
     finding = judge_update(2e-6, error)

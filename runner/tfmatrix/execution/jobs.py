@@ -56,6 +56,7 @@ def _result_fields(result: messages.Result) -> dict[str, Any]:
         "ending": result.ending,
         "place": result.place,
         "source_line": result.source_line,
+        "op": result.op,
     }
     if result.limit is not None:
         fields["limit"] = {result.cause.value: result.limit}  # such a cause has the name of its key in the matrix

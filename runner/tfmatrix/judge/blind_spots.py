@@ -15,6 +15,8 @@ NOISE_SHARE_OF_16_BIT_EPS = 0.4
 _NEGLIGIBLE_UNREST = 0.5
 # A tensor is all noise if a nudge, or the other side, changes it by this share of itself.
 _ALL_NOISE_SHARE = 0.7
+# An update of up to this many times what rounding may leave in it owes its noise to that rounding.
+_BLURRED_TIMES_ROUNDING = 2
 
 
 def smallest_visible_fault(view: View) -> float:
@@ -65,6 +67,8 @@ def _smallest_constant_factor(view: NudgedView) -> float:
 def is_all_noise(view: View) -> bool:
     """Say whether the true value is zero, as for the gradient of a bias before batch normalisation."""
     if smallest_visible_fault(view) < 1:
+        return False
+    if view.scale <= _BLURRED_TIMES_ROUNDING * view.part.rounding:  # a true update, of a few last places
         return False
     if isinstance(view, NudgedView):
         return view.relative(max(view.response, view.distance)) >= _ALL_NOISE_SHARE

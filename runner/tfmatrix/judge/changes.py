@@ -43,6 +43,7 @@ class Standing:
     cell: CellRecord | None
     arm: LoadedArm | None
     failures: list[Row]  # of its rows within the cell, accepted or not
+    first_mode: LoadedArm | None = None  # the arm that it failed against, if that is another mode's
 
     @property
     def ran(self) -> bool:
@@ -84,7 +85,11 @@ class Change(BothSides):
 
     @property
     def compared_values(self) -> bool:
-        return self.comparison is not None and self.comparison.verdict in (*AGREEING, "diverges")
+        if self.comparison is None:
+            return False
+        if self.comparison.verdict in AGREEING:
+            return not self.comparison.is_mostly_not_finite
+        return self.comparison.verdict == "diverges"
 
     @property
     def accepted(self) -> bool:
@@ -201,7 +206,12 @@ class _Standings:
         failures = self._failures.get((case, cell.id, mode), [])
         if arm and arm.evidence.status == "ok":
             failures = [row for row in failures if not _is_first_modes_failure(row)]
-        return Standing(cell, arm, failures)
+
+        first_mode = None
+        for row in failures:
+            if row.against == "mode":
+                first_mode = self._results.find(case, *row.other)
+        return Standing(cell, arm, failures, first_mode)
 
 
 def _is_first_modes_failure(row: Row) -> bool:
@@ -242,7 +252,7 @@ def _change(sides: BothSides, accepts: Sequence[Accept], limit: float | None, wo
     else:
         change = _classify(old, new, outcome, _is_same_failure(old.arm, new.arm, outcome))
 
-    beside_the_fix = _changed_beside_the_fix(old, outcome)
+    beside_the_fix = _changed_beside_the_fix(old, new.arm, outcome, limit)
     if change == "fixed" and beside_the_fix:
         change = "changed"
         outcome = _with_only(beside_the_fix, outcome)
@@ -287,13 +297,19 @@ def _is_same_failure(old: LoadedArm, new: LoadedArm, outcome: Outcome) -> bool:
     return have_same_cause(old.evidence, new.evidence)
 
 
-def _changed_beside_the_fix(old: Standing, outcome: Outcome) -> list[Finding]:
-    """List the tensors that differ between the sides, though they had no part in the old side's failure."""
+def _changed_beside_the_fix(old: Standing, new: LoadedArm, outcome: Outcome, limit: float | None) -> list[Finding]:
+    """List the tensors that differ between the sides, other than by the mending of the old side's failure."""
     failed = set()
     for row in old.failures:
         for finding in row.comparison.findings:
             if finding.verdict in FAILING:
                 failed.update(names.members(finding.name))
+
+    # Where two modes disagreed, a value that is like neither is a change. So is a layer that now draws otherwise.
+    failed -= {layer.name for layer in outcome.unlike_draws}
+    if failed and old.first_mode:
+        against_first_mode = judge_closely(new, old.first_mode, limit)
+        failed -= {finding.name for finding in against_first_mode.findings if finding.verdict == "diverges"}
     return [finding for finding in outcome.findings if finding.verdict == "diverges" and finding.name not in failed]
 
 

@@ -9,7 +9,7 @@ from tfmatrix.judge.measures import Measures, measure
 from tfmatrix.judge.pairs import Outcome
 from tfmatrix.judge.step_facts import StepFacts, step_facts
 from tfmatrix.judge.verdicts import FAILING, Finding, SecondLook
-from tfmatrix.store.documents import Accept, Elementwise, Figures
+from tfmatrix.store.documents import Accept, Elementwise, Figures, size_of
 from tfmatrix.store.results import LoadedArm
 
 
@@ -30,6 +30,7 @@ class Comparison:
     second_look: SecondLook | None = None
     unlike_draws: tuple[UnlikeDraws, ...] = ()
     were_signs_tried: bool = False
+    is_mostly_not_finite: bool = False  # whether most of its values are in tensors of nothing but NaN and infinity
 
     @property
     def accepted(self) -> bool:
@@ -69,7 +70,15 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         second_look=outcome.second_look,
         unlike_draws=outcome.unlike_draws,
         were_signs_tried=outcome.were_signs_tried,
+        is_mostly_not_finite=_is_mostly_not_finite(outcome),
     )
+
+
+def _is_mostly_not_finite(outcome: Outcome) -> bool:
+    """Such a step agrees with any other that is as broken, even if a counter or two are still numbers."""
+    runs = [ours for ours, _ in outcome.firsts.values()]
+    without_numbers = [run for run in runs if run.nonfinite >= size_of(run)]
+    return 2 * sum(map(size_of, without_numbers)) > sum(map(size_of, runs))
 
 
 def _figures(outcome: Outcome, a: LoadedArm, b: LoadedArm, key: str) -> dict[str, Elementwise]:

@@ -9,6 +9,8 @@ _LEAST_SHARE_OF_WORDS = 1 / 3
 # Short words say little, and numbers and addresses change from run to run.
 _WORD = re.compile(r"\b[a-z]{4,}\b")
 _WORDS_OF_ANY_MESSAGE = {"cannot", "error", "expected", "from", "have", "must", "tensor", "that", "this", "with"}
+# What releases change in the name of one op: its scope, its number, oneDNN's prefix, and its own version.
+_VARYING_IN_OP = re.compile(r".*/|_\d+$|_(Mkl|OneDnn)(Native)?|Batch(?=MatMul)|V\d+")
 
 
 def have_same_cause(a: Evidence, b: Evidence) -> bool:
@@ -17,7 +19,7 @@ def have_same_cause(a: Evidence, b: Evidence) -> bool:
         return False
     if (a.status, a.cause, a.ending, a.exception) != (b.status, b.cause, b.ending, b.exception):
         return False
-    return _have_same_place(a, b) and _give_same_reason(a.message, b.message)
+    return _have_same_place(a, b) and _have_same_op(a, b) and _give_same_reason(a.message, b.message)
 
 
 def _have_same_place(a: Evidence, b: Evidence) -> bool:
@@ -26,6 +28,12 @@ def _have_same_place(a: Evidence, b: Evidence) -> bool:
     if a.code == b.code:
         return a.place == b.place
     return a.source_line == b.source_line  # an edit may have moved the line
+
+
+def _have_same_op(a: Evidence, b: Evidence) -> bool:
+    if not a.op or not b.op:
+        return True
+    return _VARYING_IN_OP.sub("", a.op) == _VARYING_IN_OP.sub("", b.op)
 
 
 def _give_same_reason(one: str, other: str) -> bool:

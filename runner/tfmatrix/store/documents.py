@@ -215,9 +215,10 @@ class Evidence(Document):
     detail: str = ""
     exception: str = ""
     message: str = ""
-    ending: str = ""  # these three are those of messages.Failure
+    ending: str = ""  # these four are those of messages.Failure
     place: str = ""
     source_line: str = ""
+    op: str = ""
     log: str = ""
     notes: list[str] = []
     facts: CaseFacts | None = None  # None for a script, for a case that did not import, and in older results

@@ -234,10 +234,23 @@ class Trial:
         if self.random_layers:
             self.job.note(f"random layers were switched off: {', '.join(sorted(self.random_layers))}")
 
+        self._note_other_constants()
+
         self._has_run = True
         if made_variables or made_random_layers:
             return None
         return outputs
+
+    def _note_other_constants(self) -> None:
+        """A script's fixture is frozen after a step, so what that step changes has no starting value to compare."""
+        after_a_step = self.fixture.changed if self.fixture and self.case.first_step else []
+        for name, (own, frozen) in self.state.other_constants.items():
+            if name not in after_a_step:
+                self.job.note(
+                    f"{name} starts at {own:g} here, but was given the fixture's {frozen:g}; "
+                    "starting values are not compared"
+                )
+                return
 
     def variables(self) -> Variables:
         """Read the named variables as they are now."""

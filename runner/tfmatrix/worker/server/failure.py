@@ -223,5 +223,6 @@ def describe(error: BaseException, folders: JobFolders, is_captured: bool = Fals
         ending=_exit_status(error),
         place=scrub(place.where, folders) if place.source_line else "",
         source_line=scrub(place.source_line, folders),
+        op=_op(error),
         is_of_the_machine=is_of_the_machine(error),
     )

@@ -1,4 +1,4 @@
-"""Find a mask in a tensor: huge values, much alike, that stand far above all the others. It is part of the scheme.
+"""Find a mask in a tensor: huge values that stand far above all the others. It is part of the scheme.
 
 Attention scores hold -1e4, -1e9 or the dtype's minimum where a place is shut off. Those values set the tensor's norm,
 so the values beside them have to be judged on their own.
@@ -46,4 +46,18 @@ def beside_mask(values: Array, peak: float) -> Beside | None:
             masked = values.size - int(np.count_nonzero(is_beside))
             found = Beside(np.where(is_beside, values, values.dtype.type(0)), next_peak, masked)
         peak = next_peak
-    return found
+    return found or _beside_uneven_mask(values, sizes)
+
+
+def _beside_uneven_mask(values: Array, sizes: Array) -> Beside | None:
+    """A mask that was multiplied by weights has many levels. It still leaves a wide gap above the other values."""
+    is_beside = sizes < SMALLEST_MASK
+    if not is_beside.any():
+        return None
+
+    peak = float((sizes * is_beside).max())
+    lowest_of_mask = float(np.where(is_beside, np.inf, sizes).min())
+    if peak * MASK_TIMES_REST > lowest_of_mask:
+        return None
+    masked = values.size - int(np.count_nonzero(is_beside))
+    return Beside(np.where(is_beside, values, values.dtype.type(0)), peak, masked)

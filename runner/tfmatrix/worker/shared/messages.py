@@ -323,6 +323,7 @@ class Failure:
     ending: str = ""  # the name of the signal, or the exit status
     place: str = ""  # FILE:LINE of the case's own code, if the exception passed through it
     source_line: str = ""  # the code at that place
+    op: str = ""  # the op or the node that raised
     is_of_the_machine: bool = False  # such as a missing file or a lack of memory, which a later run may not meet
 
     @property

@@ -26,6 +26,15 @@ def same_bits(a: Array, b: Array) -> bool:
     return np.array_equal(a.reshape(-1).view(unsigned), b.reshape(-1).view(unsigned))
 
 
+def _only_number(value: Array) -> float | None:
+    """Return the number that fills an array of floats, if one does."""
+    if value.dtype.kind != "f" or value.size == 0:
+        return None
+    first = value.flat[0]
+    is_filled = first == value.flat[-1] and (value == first).all()
+    return float(first) if is_filled else None
+
+
 class State:
     """The starting value of each variable: the fixture's where it has one, else the variable's own.
 
@@ -41,6 +50,8 @@ class State:
         self.start: dict[str, Array] = {}
         # The other variables, such as seed state, with their starting values. They are never nudged or compared.
         self.bookkeeping: list[tuple[Any, Array]] = []
+        # The variables that the case fills with one number, and the fixture with another: each with the two.
+        self.other_constants: dict[str, tuple[float, float]] = {}
         self._counters: list[OptimizerCounters] = []
         # The value that each variable had when it was first seen, by id. It is held too, so that its id is not reused.
         self._own_values: dict[int, tuple[Any, Array]] = {}
@@ -57,6 +68,7 @@ class State:
                 self.start[name] = self._own_value(variable, read)
             else:
                 self.start[name] = frozen.astype(variable.dtype.as_numpy_dtype, copy=False)
+                self._compare_constants(name, variable, read)
 
         named_ids = {id(variable) for variable in self.named.values()}
         bookkeeping = []
@@ -97,6 +109,13 @@ class State:
         yield from self.bookkeeping
         for name, value in values.items():
             yield self.named[name], value
+
+    def _compare_constants(self, name: str, variable: Any, read: Callable[[Any], Array]) -> None:
+        frozen = _only_number(self.start[name])
+        if frozen is not None:
+            own = _only_number(self._own_value(variable, read))
+            if own is not None and not np.isclose(own, frozen):
+                self.other_constants[name] = (own, frozen)
 
     def _count(self) -> int:
         return len(self.named) + len(self.bookkeeping)
