@@ -115,6 +115,12 @@ def test_round_off_is_called_no_fault_seen(tmp_path, report, out, outcome):
         assert "No fault seen: the difference is round-off" in text
 
 
+@pytest.mark.parametrize("name, source", [("2.21.0", "binary"), ("2.21.0+wheel.0123abcd", "source (a locally built")])
+def test_a_wheel_of_the_users_own_is_not_called_binary(tmp_path, report, out, name, source):
+    report(Run(tmp_path / "results").add("a", cell(name), eager=right, graph=wrong).write())
+    assert f"### Source\n\n{source}" in (out / "issue.md").read_text()
+
+
 def test_the_issue_stays_small_and_says_what_it_left_out(tmp_path, report, out):
     run = many_cells(tmp_path / "results")
     run.source = SOURCE + "# é\n" * 20_000

@@ -8,6 +8,7 @@ from tfmatrix.bug_report.reported_row import Subject, is_captured, tensorflow_ve
 from tfmatrix.bug_report.script.given_cell import variables_of
 from tfmatrix.bug_report.script.writing import Script
 from tfmatrix.plan import axes
+from tfmatrix.plan.sources import WHEEL_MARK
 from tfmatrix.report import markdown
 from tfmatrix.report.escaping import printable
 from tfmatrix.report.model import Report
@@ -46,7 +47,7 @@ def render(report: Report, subject: Subject, script: Script, left_out: Sequence[
 
 def _short_fields(report: Report, subject: Subject) -> dict[str, object]:
     cell = subject.cell
-    is_own_wheel = cell.axes[axes.TENSORFLOW.name].endswith(".whl")
+    is_own_wheel = WHEEL_MARK in cell.axes[axes.TENSORFLOW.name]
     return {
         "Issue type": "Bug" if subject.is_fault else "Support",
         "Have you reproduced the bug with TensorFlow Nightly?": account.nightly(report),

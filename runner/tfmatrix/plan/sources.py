@@ -20,6 +20,7 @@ TENSORFLOW_PACKAGE = re.compile(r"tensorflow(-(cpu|gpu|macos|cpu-aws))?|tf-night
 _EXACT_VERSION = re.compile(r"===?(?P<version>\d[\w.]*\w)(\.\*|\+\w+)?")
 _PYTHONS_NEWEST_FIRST = [f"3.{minor}" for minor in range(19, 6, -1)]
 _CPYTHON_3_TAG = re.compile(r"cp3(?P<minor>\d+)")
+WHEEL_MARK = "+wheel."  # in the name of a wheel's TensorFlow, before the start of its digest
 _DIGEST_LENGTH_IN_NAME = 8
 
 
@@ -68,7 +69,7 @@ def _wheel(written: str, folder: Path) -> Source:
     content = _wheel_digest(path, path.stat().st_mtime_ns)
     return Source(
         kind=FROM_WHEEL,
-        name=f"{version}+wheel.{content[:_DIGEST_LENGTH_IN_NAME]}",
+        name=f"{version}{WHEEL_MARK}{content[:_DIGEST_LENGTH_IN_NAME]}",
         version=version,
         python=_only_python({tag.interpreter for tag in tags}),
         content=content,

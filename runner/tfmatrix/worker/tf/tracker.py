@@ -13,9 +13,13 @@ from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from ..recording import arrays
 from ..shared.scheme import Array
 
-# These two classes are in another module from version to version.
+# This class is in another module from version to version.
 _Function = type(tf.function(lambda: None))
-_TracedVariable = sys.modules[_Function.__module__].UnliftedInitializerVariable
+
+
+def _traced_variable_class() -> Any:
+    """It is private, so it is looked up only for a case that needs it. It lies beside the class of functions."""
+    return sys.modules[_Function.__module__].UnliftedInitializerVariable
 
 
 class VariableTracker:
@@ -48,7 +52,7 @@ class VariableTracker:
 
     def _follow_traces(self) -> None:
         """A variable of a trace has its own constructor, and gets its value between the trace and the first call."""
-        construct = _TracedVariable.__init__
+        construct = _traced_variable_class().__init__
         initialise = _Function._initialize_uninitialized_variables
 
         def construct_and_track(variable: Any, *args: Any, **kwargs: Any) -> None:
@@ -61,7 +65,7 @@ class VariableTracker:
             self._remember_initialised()
             return result
 
-        _TracedVariable.__init__ = construct_and_track
+        _traced_variable_class().__init__ = construct_and_track
         _Function._initialize_uninitialized_variables = initialise_and_remember
 
     def _track(self, variable: Any, has_value: bool) -> None:
