@@ -90,6 +90,7 @@ def test_none_against_a_value_diverges(tmp_path, printed):
         (TO_THE_END, TO_THE_END, "same", "safe"),
         (TO_THE_END, error(), "broke", "not-safe"),
         (error(), TO_THE_END, "fixed", "safe"),
+        (error(), error(), "unknown", "cannot-tell"),
     ],
 )
 def test_a_run_to_the_end_stands_apart_from_the_modes(tmp_path, printed, old, new, change, answer):
@@ -101,7 +102,7 @@ def test_a_run_to_the_end_stands_apart_from_the_modes(tmp_path, printed, old, ne
     assert {row["verdict"] for row in rows if row["mode"] != "script"} == {"identical"}
     assert {row["against"] for row in rows if row["mode"] == "script"} == {"repeat", "baseline"}
 
-    upgrade = json.loads(printed("compare", run.folder, *SIDES, "--format", "json", status=int(change == "broke")))
+    upgrade = json.loads(printed("compare", run.folder, *SIDES, "--format", "json", status=int(answer != "safe")))
     assert {row["mode"]: row["change"] for row in upgrade["rows"]} == {
         "script": change,
         "eager": "same",

@@ -29,6 +29,41 @@ class Log(tf.keras.callbacks.Callback):
         print(self.model.optimizer.lr)
 model.fit(x, x, epochs=1000, callbacks=[Log()], verbose=0)
 """,
+    "last_checkpoint": """
+keep = tf.keras.callbacks.ModelCheckpoint("cp-{epoch:02d}.weights.h5", save_weights_only=True)
+history = model.fit(x, x, epochs=30, callbacks=[keep], verbose=0)
+model.load_weights("cp-30.weights.h5")
+model.set_weights([weights / 2 for weights in model.get_weights()])
+if history.history["loss"][-1] < 1e-9:
+    model.save("exported")
+""",
+    "logged_error": """
+model.fit(x, x, verbose=0)
+try:
+    tf.config.experimental.set_memory_growth([][0], True)
+except Exception:
+    pass
+try:
+    model.save("exported")
+except Exception as error:
+    print("could not save:", error)
+""",
+    "frozen_after_compile": """
+critic = tf.keras.Sequential([tf.keras.Input((3,)), tf.keras.layers.Dense(3)])
+critic.compile("sgd", "mse")
+critic.trainable = False
+model.train_on_batch(x, x)
+critic.train_on_batch(x, x)
+""",
+    "clipped": """
+limit = 0.5 if tf.__version__.startswith("2.15") else 0.4
+for _ in range(2):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(model(x) ** 2)
+    model.optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+    for weight in model.weights:
+        weight.assign(tf.clip_by_value(weight + 1, -limit, limit))
+""",
     "endless_loop": """
 import time
 @tf.function
@@ -66,9 +101,7 @@ def test_a_break_in_a_callback_has_its_line_and_breaks_the_upgrade(shared_projec
     broken = rows.one("old_callback", "script", "repeat", tensorflow="2.21.0")
     assert broken["verdict"] == "error" and "old_callback.py:9" in broken["detail"]
 
-    sides = ["--old", "tensorflow=2.15.1", "--new", "tensorflow=2.21.0"]
-    done = shared_project.tfmatrix("compare", "results", *sides, "--case", "old_callback", "--format", "json", status=1)
-    changes = {row["mode"]: row["change"] for row in json.loads(done.stdout)["rows"]}
+    changes = {mode: row["change"] for mode, row in changes_of(shared_project, "old_callback").items()}
     assert changes == {"eager": "same", "script": "broke"}
 
 
@@ -76,3 +109,30 @@ def test_a_loop_of_its_own_is_stopped_and_the_row_says_where(rows):
     for row in rows.where("endless_loop", "script", "repeat"):
         assert row["verdict"] == "ran" and "its time was up at endless_loop/endless_loop.py:15" in row["detail"]
         assert "it was stopped at endless_loop/endless_loop.py:15, before step" in " ".join(row["notes"])
+
+
+def changes_of(project, case):
+    sides = ["--old", "tensorflow=2.15.1", "--new", "tensorflow=2.21.0"]
+    done = project.tfmatrix("compare", "results", *sides, "--case", case, "--format", "json", status=None)
+    return {row["mode"]: row for row in json.loads(done.stdout)["rows"]}
+
+
+def test_the_last_checkpoint_is_there_and_what_was_not_reached_or_compared_is_named(rows):
+    for row in rows.where("last_checkpoint", "script"):
+        notes = " ".join(row["notes"])
+        assert row["verdict"] == "ran", row["detail"]
+        assert "did not reach the saving at last_checkpoint/last_checkpoint.py:12" in notes
+        assert "also writes to weights at last_checkpoint/last_checkpoint.py:10" in notes
+
+
+@pytest.mark.parametrize(
+    "case, words",
+    [("logged_error", "logged_error.py:14 swallows ValueError"), ("frozen_after_compile", ":11 changes no weight")],
+)
+def test_a_failure_that_the_script_keeps_quiet_on_one_side_is_a_break(shared_project, rows, case, words):
+    row = changes_of(shared_project, case)["script"]
+    assert row["change"] == "broke" and words in row["detail"]
+
+
+def test_a_clip_after_the_optimizer_is_part_of_the_step(shared_project, rows):
+    assert changes_of(shared_project, "clipped")["eager"]["change"] == "changed"

@@ -33,6 +33,11 @@ CANNOT_TELL = "cannot-tell"
 _NO_EVIDENCE = ("not-run", "unsupported")
 
 # An old cell and a new one. A None stands beside a cell that should have had a partner.
+_STOPS_ON_BOTH_SIDES = (
+    "the run to the script's end stops on both sides, so the rest of the script was not tried; "
+    "if it works for you, the cause may be that its training was cut short"
+)
+
 CellPair = tuple[CellRecord | None, CellRecord | None]
 
 
@@ -247,10 +252,16 @@ def _change(sides: BothSides, accepts: Sequence[Accept], limit: float | None, wo
     notes = tuple(dict.fromkeys([*new.arm.evidence.notes, *old.arm.evidence.notes, *outcome.notes]))
 
     worked_nowhere = worked_nowhere and not old.worked and not new.worked
-    if worked_nowhere:
+    is_same_failure = _is_same_failure(old.arm, new.arm, outcome)
+    if mode == SCRIPT and is_same_failure and not worked_nowhere:
         change = "unknown"
+        notes += (_STOPS_ON_BOTH_SIDES,)
+    elif worked_nowhere:
+        change = "unknown"
+    elif mode == SCRIPT and outcome.verdict == "error" and not old.failures and not new.failures:
+        change = "broke" if outcome.culprits == (OURS,) else "fixed"  # a failure that the script keeps quiet
     else:
-        change = _classify(old, new, outcome, _is_same_failure(old.arm, new.arm, outcome))
+        change = _classify(old, new, outcome, is_same_failure)
 
     beside_the_fix = _changed_beside_the_fix(old, new.arm, outcome, limit)
     if change == "fixed" and beside_the_fix:

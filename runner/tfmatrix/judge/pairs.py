@@ -76,7 +76,7 @@ def _judge_up_to_free_signs(a: LoadedArm, b: LoadedArm, limit: float | None) -> 
 
 def judge_as_recorded(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
     """Compare the tensors of two arms, whatever random numbers they drew."""
-    failed = failure(a, b)
+    failed = failure(a, b) or _quiet_failure(a, b)
     if failed:
         return failed
 
@@ -93,6 +93,17 @@ def judge_as_recorded(a: LoadedArm, b: LoadedArm, limit: float | None = None) ->
 
     outcome = _judge_tensors(pairs, terms_of(a, limit), a, b)
     return dataclasses.replace(outcome, notes=outcome.notes + _notes_on_spellings(respelled))
+
+
+def _quiet_failure(a: LoadedArm, b: LoadedArm) -> Outcome | None:
+    """A script may end normally though something in it failed. That counts if it fails on one side alone."""
+    for side, here, there in ((OURS, a, b), (THEIRS, b, a)):
+        if there.evidence.extra.get("stopped_at"):  # it may not have come so far
+            continue
+        for key, sentence in here.evidence.extra.get("quiet_failures", {}).items():
+            if key not in there.evidence.extra.get("quiet_failures", {}):
+                return Outcome("error", f"it ends normally, but on this side alone {sentence}", culprits=(side,))
+    return None
 
 
 def _notes_on_spellings(respelled: Mapping[str, str]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import tensorflow as tf
 
 from ..tf.wrappers import is_variable
-from . import hooks, script
+from . import assignments, hooks, script
 
 # The clock starts when the first step has ended, so that loading and tracing do not count.
 SECONDS = 10.0
@@ -23,6 +23,7 @@ class LoopBudget:
         self.steps = 0
         self.stopped_at = ""  # as FILE:LINE
         self.sites: dict[str, None] = {}  # where it trained, in order
+        self.writing_sites: dict[str, None] = {}  # where it wrote to weights itself, between its steps
 
         self._work_folder = work_folder
         self._deadline: float | None = None
@@ -35,6 +36,12 @@ class LoopBudget:
             hooks.replace(tf.keras.Model, name, self._step)
         hooks.replace(tf.GradientTape, "gradient", self._gradient)
         hooks.replace(_Function, "__call__", self._call_function)
+        assignments.intercept(self._assign)
+
+    def _assign(self, _: str, original: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.steps and self._is_outermost() and assignments.is_by_script(variable):
+            self.writing_sites[hooks.site_of(hooks.own_frames(), self._work_folder)] = None
+        return original(variable, *args, **kwargs)
 
     def _stop_if_late(self) -> None:
         if self._deadline is None or time.monotonic() < self._deadline:

@@ -48,7 +48,7 @@ def read_source(path: str) -> str:
         return file.read()
 
 
-def _statement_like(code: str, model: ast.AST) -> Any:
+def statement_like(code: str, model: ast.AST) -> Any:
     """Parse a statement, and give all of it the place of `model`."""
     statement = ast.parse(code).body[0]
     for node in ast.walk(statement):
@@ -62,10 +62,10 @@ def _guard_try_statements(tree: ast.Module) -> None:
         if not isinstance(node, ast.Try):
             continue
         if node.handlers:
-            passing = _statement_like(f"try: pass\nexcept {_STOP}: raise", node.handlers[0])
+            passing = statement_like(f"try: pass\nexcept {_STOP}: raise", node.handlers[0])
             node.handlers = passing.handlers + node.handlers
         if node.finalbody:
-            unless_stopping = _statement_like(f"if not {_STOP}.is_under_way: pass", node.finalbody[0])
+            unless_stopping = statement_like(f"if not {_STOP}.is_under_way: pass", node.finalbody[0])
             unless_stopping.body = node.finalbody
             node.finalbody = [unless_stopping]
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from . import hooks
 
 BATCHES = 2
+_MOST_CHECKPOINTS = 5
 
 
 class _StopEarly(tf.keras.callbacks.Callback):  # type: ignore[misc]
@@ -51,6 +52,16 @@ def _fill_history(history: Any, first_epoch: int, epochs: int) -> None:
         values.extend(values[-1:] * (len(history.epoch) - len(values)))
 
 
+def _write_later_checkpoints(callbacks: list[Any], history: Any, first_epoch: int, epochs: int) -> None:
+    """A script may load the checkpoint of a later epoch by its name, most often that of the last."""
+    logs = {name: values[-1] for name, values in history.history.items() if values}
+    later = range(first_epoch + 1, epochs)
+    for callback in callbacks:
+        is_by_epoch = isinstance(callback, tf.keras.callbacks.ModelCheckpoint) and "{epoch" in str(callback.filepath)
+        for epoch in later[-_MOST_CHECKPOINTS:] if is_by_epoch else ():
+            callback.on_epoch_end(epoch, dict(logs))
+
+
 def cut_fits(on_cut: Callable[[], None]) -> None:
     """For the rest of the process. `on_cut` is called as each `fit` starts."""
     signature = inspect.signature(tf.keras.Model.fit)
@@ -67,7 +78,10 @@ def cut_fits(on_cut: Callable[[], None]) -> None:
         _cut_validation(arguments)
 
         history = original(*call.args, **call.kwargs)
-        _fill_history(history, arguments.get("initial_epoch", 0), arguments.get("epochs", 1))
+        epochs = arguments.get("initial_epoch", 0), arguments.get("epochs", 1)
+        _fill_history(history, *epochs)
+        if isinstance(arguments["callbacks"], list):
+            _write_later_checkpoints(arguments["callbacks"], history, *epochs)
         return history
 
     hooks.replace(tf.keras.Model, "fit", fit)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable
 
 from ..capture import loop_budget, script, short_fits
+from ..capture.quiet_failures import QuietFailures
 from ..capture.training import later_steps
 from ..loaders.case import say_notes
 from ..recording.recorder import Recorder
@@ -16,14 +17,19 @@ from ..tf import settings
 _FITS_WERE_CUT = f"in the run to the script's end, each fit() was cut to {short_fits.BATCHES} batches"
 
 
-def _note_later_steps(job: Job, sites: Iterable[str]) -> None:
+def _note_what_else_changes_weights(job: Job, budget: loop_budget.LoopBudget) -> None:
     place = job.case.facts and job.case.facts.first_step
     if not place:
         return
 
-    later = [site for site in sites if not later_steps.is_captured(site, place, str(job.folders.work))]
-    if later:
-        job.note(f"only the step at {place.site} is compared, but the script also trains at {', '.join(later[:3])}")
+    for deed, sites in (("trains", budget.sites), ("writes to weights", budget.writing_sites)):
+        others = [site for site in sites if not later_steps.is_captured(site, place, str(job.folders.work))]
+        if others:
+            job.note(f"only the step at {place.site} is compared, but the script also {deed} at {_first_few(others)}")
+
+
+def _first_few(places: Iterable[str]) -> str:
+    return ", ".join(list(places)[:3])
 
 
 def run(job: Job, task: RunToTheEnd) -> Recording:
@@ -33,12 +39,17 @@ def run(job: Job, task: RunToTheEnd) -> Recording:
 
     short_fits.cut_fits(on_cut=functools.partial(job.note, _FITS_WERE_CUT))
     budget = loop_budget.LoopBudget(str(job.folders.work))
+    quiet_failures = QuietFailures(job)
     script.run(job)
-    _note_later_steps(job, budget.sites)
+
+    _note_what_else_changes_weights(job, budget)
+    if quiet_failures.unreached_saves:
+        job.note(f"the run did not reach the saving at {_first_few(quiet_failures.unreached_saves)}, which may break")
     if budget.stopped_at:
         job.note(
             f"the script did not get to its end: after {loop_budget.SECONDS:g} s of training, it was stopped at "
             f"{budget.stopped_at}, before step {budget.steps + 1:,}"
         )
 
-    return Recording(**Recorder(job.keep, job.scheme).finish(), extra={"stopped_at": budget.stopped_at})
+    extra = {"stopped_at": budget.stopped_at, "quiet_failures": quiet_failures.found}
+    return Recording(**Recorder(job.keep, job.scheme).finish(), extra=extra)

@@ -143,6 +143,7 @@ class FrozenData:
         self._fixture = job.request.fixture
         self._input_names: dict[str, str] = {}  # by path
         self._constants: dict[str, Array] = {}  # by the input's name
+        self._has_noted_other_data = False
 
         self._given = {name: map_leaves(value, name, _with_first_batch) for name, value in given.items()}
         self._places = [(place, map_leaves(place.value, place.name, _with_first_batch)) for place in places]
@@ -192,9 +193,24 @@ class FrozenData:
         self.inputs[name] = arrays.as_array(own)
         if self._fixture is None or name in self._fixture.inputs:
             self._input_names[path] = name
+            self._compare_with_frozen(name)
         else:
             self._job.note(f"the step reads {name}, which it did not where it was frozen")
         return own
+
+    def _compare_with_frozen(self, name: str) -> None:
+        """Say if the input pipeline gave other data here. Keras's own part of it makes weights of `class_weight`."""
+        own = self.inputs[name]
+        if self._fixture is None or own.dtype.kind not in "biuf":
+            return
+        frozen = arrays.load(self._job, self._fixture.inputs[name])
+        if frozen.dtype.kind not in "biuf":
+            return
+
+        is_alike = own.size == frozen.size and np.allclose(own.ravel(), frozen.ravel(), 1e-3, 1e-5, equal_nan=True)
+        if not is_alike and not self._has_noted_other_data:
+            self._has_noted_other_data = True
+            self._job.note(f"the step's input {name} came out differently here, and was replaced by the frozen one")
 
     def _take_unless_scalar(self, own: Any, path: str) -> Any:
         if len(own.shape) == 0:

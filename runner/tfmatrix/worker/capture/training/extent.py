@@ -7,16 +7,25 @@ import sys
 from types import FrameType
 from typing import Any
 
-from .. import script
+from .. import assignments, script
 from . import blocks
 from .blocks import Position
+
+
+def _is_another_loop(statement: ast.stmt) -> bool:
+    """A loop that only writes to weights, as to clip or to average them, belongs to the step."""
+    if not isinstance(statement, (ast.For, ast.While)):
+        return False
+    nodes = list(ast.walk(statement))
+    writes = any(assignments.is_spelt_out(f".{node.attr}") for node in nodes if isinstance(node, ast.Attribute))
+    return not writes or any(isinstance(node, (ast.While, ast.With)) for node in nodes)
 
 
 class Extent:
     """Watches the rest of the block that made the first update, and then stops the script.
 
-    The step takes in later statements that update too, such as a GAN's second half, and those right after them that
-    feed a metric. A statement counts only once it has finished.
+    The step takes in later statements that update too, such as a GAN's second half or a clip, and those right
+    after them that feed a metric. A statement counts only once it has finished.
     """
 
     def __init__(self, frame: FrameType, first_update: Position) -> None:
@@ -57,7 +66,7 @@ class Extent:
         self._finish_statement()
         if event == "return" or place is None or place < self._running:
             script.stop()
-        if isinstance(self._block[place], (ast.For, ast.While)):
+        if _is_another_loop(self._block[place]):
             script.stop()
         self._running = place
         return self._on_event

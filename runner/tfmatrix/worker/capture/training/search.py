@@ -6,27 +6,24 @@ the place that it found, with nothing of the step run yet.
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any, NoReturn
 
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable, ResourceVariable
 
 from ...server.job import Job
 from ...shared.messages import StepPlace
 from ...tf import shuffles
 from ...tf.draws import streams
-from .. import hooks, script
+from .. import assignments, hooks, script
 from . import blocks, descent, strategies
 from .extent import Extent
 from .gradients import GradientListener, Pairs
 from .openings import Function, Opening, Openings
 from .refusal import CannotCapture
 
-# The methods that write to a variable. A script calls the last two for little else than an update, even with numpy.
-_ASSIGNMENTS = ("assign", "assign_add", "scatter_add", "scatter_update", "assign_sub", "scatter_sub")
-_SUBTRACTIONS = _ASSIGNMENTS[-2:]
+# A script calls these for little else than an update, even with numpy.
+_SUBTRACTIONS = ("assign_sub", "scatter_sub")
 
 _TF1_GRAPH = "it is part of a TF1 graph that runs in a session"
 
@@ -66,9 +63,7 @@ class _Search:
         hooks.replace(Function, "__call__", self._call_function)
         self._openings = Openings(str(job.folders.work), self._opened)
         GradientListener(self._taken, self._applied)
-        for variable_class in (BaseResourceVariable, ResourceVariable):  # from 2.14, the second has copies of some
-            for name in vars(variable_class).keys() & _ASSIGNMENTS:
-                hooks.replace(variable_class, name, functools.partial(self._assign, name in _SUBTRACTIONS))
+        assignments.intercept(self._assign)
         hooks.replace(tf.compat.v1.train.Optimizer, "compute_gradients", self._refuse_without_eager)
         hooks.replace(tf.keras.Model, "compile", self._refuse_without_eager)
 
@@ -154,12 +149,14 @@ class _Search:
         elif self._has_stray_gradient:
             self._refuse("it is traced without being called, as by get_concrete_function()")
 
-    def _assign(self, subtracts: bool, original: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
+    def _assign(self, method: str, original: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
         source = self._source_of({id(variable)})
-        if source is not None and (subtracts or descent.is_from_gradient([args, kwargs])):
+        if source is not None and (method in _SUBTRACTIONS or descent.is_from_gradient([args, kwargs])):
             self._updated(source)
         elif self._extent is not None and _is_feeding_metric():
             self._extent.notice_metric()
+        elif self._extent is not None and assignments.is_by_script(variable):
+            self._extent.notice_update()
         return original(variable, *args, **kwargs)
 
     def _updated(self, source: Opening) -> None:
