@@ -98,6 +98,15 @@ def test_a_version_that_does_not_exist_stops_the_run(project, tensorflow):
     assert not (project.folder / "results").exists()
 
 
+@pytest.mark.tensorflow
+def test_a_release_without_a_cpu_wheel_takes_the_full_one(project):
+    (project.folder / "wheels").mkdir()
+    write_wheel(project.folder / "wheels", "tensorflow", "2.99.1", {"tensorflow/__init__.py": ""})
+    project.matrix('"2.99.1"', cases='["resnet50"]')
+    project.tfmatrix("lock", env={"UV_FIND_LINKS": str(project.folder / "wheels")})
+    assert re.search(r"(?m)^tensorflow==2\.99\.1", only_lock(project, "*2.99.1*"))
+
+
 def test_a_lock_of_a_newer_format_is_refused(project):
     project.matrix(cases='["resnet50"]')
     project.tfmatrix("lock")
