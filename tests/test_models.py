@@ -34,7 +34,7 @@ def build():
 """,
     "recurrent": """
 def build():
-    stack = [L.Bidirectional(L.GRU(5, return_sequences=True, dropout=0.1)), L.LSTM(4), L.Dense(3)]
+    stack = [L.Bidirectional(L.GRU(5, return_sequences=True)), L.LSTM(4), L.Dense(3)]
     return tf.keras.Sequential([tf.keras.Input((6, 4)), *stack])
 """,
     "convolutional": """
@@ -126,9 +126,9 @@ def test_slots_and_updated_weights_are_outputs(rows):
     assert rows.one("optimizer_0", "eager", "baseline")["tensors"] == 2 + 4 * 3
 
 
-def test_random_layers_leave_a_note(rows):
-    for name in ("attention", "subclassed", "recurrent"):
-        assert "random layers were switched off" in rows.one(name, "eager", "baseline")["notes"][0]
+def test_dropout_is_not_switched_off(rows):
+    for name in ("attention", "subclassed"):
+        assert "switched off" not in " ".join(rows.one(name, "eager", "baseline")["notes"])
 
 
 def test_variables_that_cannot_be_matched_are_named(rows):
