@@ -113,7 +113,7 @@ def test_a_layer_that_draws_differently_diverges_and_the_rest_agrees_without_it(
 
 
 def test_the_other_layers_stay_on_beside_one_that_draws_differently(rows):
-    assert rows.one("lstm_and_rate", "graph", "baseline")["failing"] == ["draws/lstm", "y"]
+    assert sorted(rows.one("lstm_and_rate", "graph", "baseline")["failing"]) == ["draws/lstm", "y"]
 
 
 def test_dropout_that_one_side_leaves_out_is_named(rows):
