@@ -2,11 +2,14 @@
 
 import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfmatrix.errors import Problem as Error
 
-__all__ = ["Error", "check"]  # noqa: F822
+if TYPE_CHECKING:
+    from tfmatrix.public import Results, Upgrade, check, compare, load, run
+
+__all__ = ["Error", "Results", "Upgrade", "check", "compare", "load", "run"]
 
 if sys.platform == "win32":
     raise SystemExit("tfmatrix runs on Linux and macOS. On Windows, run it in WSL, which `wsl --install` sets up.")

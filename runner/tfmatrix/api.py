@@ -20,9 +20,9 @@ from tfmatrix.plan import kinds
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.matrix import Matrix
 from tfmatrix.progress import Progress
-from tfmatrix.report import markdown
 from tfmatrix.report.layout import wrapped
 from tfmatrix.report.model import Report
+from tfmatrix.report.overview import as_markdown
 from tfmatrix.report.upgrade.model import Upgrade
 from tfmatrix.store import earlier, publish
 from tfmatrix.store import merge as merging
@@ -124,11 +124,19 @@ def check(
 
 
 def _perform(current: Run, given: dict[str, str], shared: dict[str, SharedDecisions]) -> None:
+    if current.executor.progress.shows_rows:
+        from tfmatrix.diagnose.early_rows import EarlyRows
+
+        current.on_finished = EarlyRows(current).show
     current.perform(given)
     if current.executor.matrix.config.closer:
         from tfmatrix.diagnose.closer import look_closer
 
         look_closer(current, shared)
+    if current.executor.matrix.config.measures_cost:
+        from tfmatrix.diagnose import cost
+
+        cost.measure(current)
 
 
 def _with_fixture(cases: Sequence[Case]) -> list[Case]:
@@ -166,7 +174,7 @@ def _despite_ctrl_c(current: Run, step: Callable[..., Value], *arguments: object
 def _judge_run(current: Run, matrix_file: str, out: Path) -> Report:
     with current.executor.progress.doing("judging", slow=False), earlier.results_in(out) as old:
         results = Results(current.manifest(matrix_file), current.executor.cache)
-        return _judge_and_keep_figures(_with_explanations(results, old))
+        return _judge_and_keep_figures(_with_explanations(results, old), out)
 
 
 def _with_explanations(results: Results, old: Results | None) -> Results:
@@ -182,7 +190,7 @@ def _with_earlier_parts(report: Report, old: Results, out: Path, progress: Progr
         manifest = earlier.with_rest_of(old, report.results)
         added = len(manifest.arms) - len(report.results.manifest.arms)
         if added:
-            report = _judge_and_keep_figures(_with_explanations(Results(manifest, report.results.store), old))
+            report = _judge_and_keep_figures(_with_explanations(Results(manifest, report.results.store), old), out)
             progress.say(f"The results in {out} keep {added} earlier arms that this run left out.")
 
     lost = [found for found in old.manifest.explanations if found not in report.results.manifest.explanations]
@@ -191,15 +199,20 @@ def _with_earlier_parts(report: Report, old: Results, out: Path, progress: Progr
     return report
 
 
-def _judge_and_keep_figures(results: Results) -> Report:
+def _judge_and_keep_figures(results: Results, out: Path) -> Report:
     rows = judge(results)
     keep_figures(results.store, figures_of(rows))
-    return Report(results, rows)
+    return Report(results, rows, str(out))
+
+
+def _table_of(report: Report, out: Path) -> str:
+    """table.md is shared, so its commands name the folder without the path to it."""
+    return as_markdown.render(Report(report.results, report.rows, out.resolve().name))
 
 
 def _publish(report: Report, out: Path) -> None:
     results = report.results
-    publish.publish(results.manifest, results.store, figures_of(report.rows), out, markdown.render(report))
+    publish.publish(results.manifest, results.store, figures_of(report.rows), out, _table_of(report, out))
 
 
 def _publish_run(executor: Executor, report: Report, out: Path) -> None:
@@ -275,7 +288,7 @@ def merge(parts: Sequence[Path], out: Path) -> Iterator[Report]:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tfmatrix-", dir=parent))
         store = ContentStore(Path(scratch))
 
-        report = _judge_and_keep_figures(Results(merging.merge(opened, store), store))
+        report = _judge_and_keep_figures(Results(merging.merge(opened, store), store), out)
         _publish(report, out)
         yield report
 
@@ -284,7 +297,7 @@ def merge(parts: Sequence[Path], out: Path) -> Iterator[Report]:
 def load(path: Path) -> Iterator[Report]:
     """Judge stored results, from their folder or their zip. The report can be read during the block."""
     with open_results(path) as results:
-        yield Report(results)
+        yield Report(results, path=str(path))
 
 
 @contextlib.contextmanager

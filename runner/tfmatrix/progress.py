@@ -16,6 +16,8 @@ _LONGEST_DESCRIPTION = 55
 class Progress:
     """Takes a run's reports of its work, from any thread, and drops them."""
 
+    shows_rows = False  # whether someone is watching who would like each verdict as it comes
+
     def say(self, text: str) -> None:
         """Tell something that should stay in sight."""
 
@@ -72,6 +74,7 @@ class ShownProgress(Progress):
 
     def __enter__(self) -> "ShownProgress":
         if sys.stderr.isatty():
+            self.shows_rows = True
             self._live = _live_line()
             self._task = self._live.add_task("", total=None)
             self._live.start()

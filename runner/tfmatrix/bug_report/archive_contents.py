@@ -12,8 +12,8 @@ from tfmatrix.bug_report.reported_row import Check, Subject, is_source
 from tfmatrix.plan import axes
 from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.plan.private_files import is_private
-from tfmatrix.report import markdown
 from tfmatrix.report.model import Report
+from tfmatrix.report.overview import as_markdown
 from tfmatrix.report.phrases import counted, listed
 from tfmatrix.store import own_files, publish
 from tfmatrix.store.content import FOLDERS, INDEX, ContentStore
@@ -214,7 +214,7 @@ def write(target: Path, whole: Report, packing: Packing, more: dict[str, bytes])
     manifest = report.results.manifest
     store = report.results.store
 
-    entries = {MANIFEST: manifest.encode(), publish.TABLE: markdown.render(report).encode()}
+    entries = {MANIFEST: manifest.encode(), publish.TABLE: as_markdown.render(report).encode()}
     for name, digest in own_files.readable_copies(manifest).items():
         if store.blob_path(digest) in packing.files:
             entries[name] = store.blob(digest)

@@ -7,9 +7,11 @@ from typing import Any
 from tfmatrix.checking import advice
 from tfmatrix.checking.checked import Checked
 from tfmatrix.judge.changes import Changes
-from tfmatrix.report import accept_entries, as_json, layout, markdown, table
+from tfmatrix.report import accept_entries, as_json, formats, layout, markdown, table
 from tfmatrix.report.formats import DEFAULT_WIDTH
 from tfmatrix.report.model import Report
+from tfmatrix.report.overview import as_markdown as overview_markdown
+from tfmatrix.report.overview import terminal
 from tfmatrix.report.phrases import both, distinct, sentence
 from tfmatrix.report.upgrade import as_json as upgrade_json
 from tfmatrix.report.upgrade import markdown as upgrade_markdown
@@ -58,7 +60,7 @@ def _own_notes(checked: Checked) -> list[str]:
 
 
 def _new_side_alone(checked: Checked) -> Report:
-    return Report(checked.results, checked.rows_within(*checked.setting.new))
+    return Report(checked.results, checked.rows_within(*checked.setting.new), str(checked.setting.out))
 
 
 def summary(checked: Checked) -> str:
@@ -92,13 +94,18 @@ def _accept_entries(checked: Checked) -> str:
     return accept_entries.for_rows(checked.disagreeing_modes)
 
 
-def as_text(checked: Checked, width: int = DEFAULT_WIDTH) -> str:
+def as_text(checked: Checked, width: int = DEFAULT_WIDTH, colour: bool = False, verbose: bool = False) -> str:
     if checked.changes:
-        answer, _, evidence = upgrade_table.render(_Upgrade(checked, checked.changes), width).partition(_BLOCK_END)
+        whole = upgrade_table.render(_Upgrade(checked, checked.changes), width, colour, verbose)
+        answer, _, evidence = whole.partition(_BLOCK_END)
     else:
         answer = layout.wrapped(summary(checked), width)
         notes = layout.entries([f"Note: {note}" for note in _own_notes(checked)], width)
-        evidence = layout.document([table.render(_new_side_alone(checked), width).rstrip(), notes])
+        if verbose:
+            rows = table.render(_new_side_alone(checked), width, colour)
+        else:
+            _, _, rows = terminal.render(_new_side_alone(checked), width, colour).partition(_BLOCK_END)
+        evidence = layout.document([rows.rstrip(), notes])
 
     what_to_do = [layout.wrapped(text, width) for text in advice.sentences(checked)]
     commands = [layout.INDENT + line for line in layout.aligned(advice.next_commands(checked))]
@@ -115,7 +122,8 @@ def as_markdown(checked: Checked) -> str:
     else:
         answer = f"**{markdown.text(summary(checked))}**"
         notes = [markdown.text(note) for note in _own_notes(checked)]
-        evidence = layout.document([*notes, markdown.render(_new_side_alone(checked)).rstrip()])
+        _title, _answer, rows = overview_markdown.render(_new_side_alone(checked)).split(_BLOCK_END, 2)
+        evidence = layout.document([rows.rstrip(), *notes])
 
     what_to_do = [markdown.text(text) for text in advice.sentences(checked)]
 
@@ -158,9 +166,10 @@ def _data_without_old_side(checked: Checked) -> dict[str, Any]:
     }
 
 
-def render(checked: Checked, format_name: str, width: int = DEFAULT_WIDTH) -> str:
+def render(checked: Checked, format_name: str, verbose: bool = False) -> str:
     if format_name == "json":
         return json.dumps(as_data(checked), indent=1) + "\n"
     if format_name == "markdown":
         return as_markdown(checked)
-    return as_text(checked, width)
+    width, colour = formats.terminal()
+    return as_text(checked, width, colour, verbose)

@@ -71,7 +71,7 @@ class Planner:
 
     def _table(self, chosen: list[Side]) -> dict[str, Any]:
         entry = self._subject.table() | self._own.options
-        table = {"cases": [entry], "modes": self._modes, "closer": True, **self._own.keys}
+        table = {"cases": [entry], "modes": self._modes, "closer": True, "cost": True, **self._own.keys}
         table["accept"] = _with_harmless_entry(cell_tables.as_list(table.get("accept", [])))
         _add_to(table, "files", self._subject.files_to_list(self._imports.own))
         _add_to(table, "pass_env", self._passed_names)

@@ -7,7 +7,6 @@ from pathlib import Path
 from tfmatrix.cli import options
 from tfmatrix.cli.main import FAILED, INTERRUPTED
 from tfmatrix.progress import ShownProgress
-from tfmatrix.report import formats
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +25,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("table", "markdown", "json"), default="table", help="default: table")
     options.add_backend(parser)
     options.add_script_options(parser)
+    options.add_verbose(parser)
     parser.add_argument("--fresh", action="store_true", help="run it again, even if nothing has changed")
 
 
@@ -52,7 +52,7 @@ def main(args: argparse.Namespace) -> int:
     with ShownProgress() as progress:
 
         def show(checked: Checked) -> None:
-            text = output.render(checked, args.format, formats.terminal().width)
+            text = output.render(checked, args.format, args.verbose)
             progress.close()
             sys.stdout.write(text)
             sys.stdout.flush()

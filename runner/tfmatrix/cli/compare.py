@@ -22,6 +22,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", nargs="+", action="extend", default=[], help="only these modes")
     options.add_cells(parser, "only the cells that match, on both sides")
     parser.add_argument("--format", choices=("table", "markdown", "json"), default="table", help="default: table")
+    options.add_verbose(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -36,10 +37,10 @@ def main(args: argparse.Namespace) -> int:
     request = Request(old=args.old, new=args.new, cells=args.cell, cases=args.case, modes=args.mode)
     with api.compare(args.results, args.new_results, request) as upgrade:
         if args.format == "table":
-            width, _ = formats.terminal()
-            sys.stdout.write(table.render(upgrade, width))
+            width, colour = formats.terminal()
+            sys.stdout.write(table.render(upgrade, width, colour, args.verbose))
         elif args.format == "markdown":
-            sys.stdout.write(markdown.render(upgrade))
+            sys.stdout.write(markdown.render(upgrade, args.verbose))
         else:
             sys.stdout.write(as_json.render(upgrade))
     return FAILED if upgrade.changes.fails else 0

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from tfmatrix.cli import options
 from tfmatrix.report import formats
 
 
@@ -13,11 +14,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--format", choices=formats.FORMATS, default="table", help="of what is printed; default: table")
+    options.add_verbose(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     from tfmatrix import api
 
     with api.merge(args.parts, args.out) as report:
-        sys.stdout.write(formats.render(report, args.format))
+        sys.stdout.write(formats.render(report, args.format, args.verbose))
     return 0

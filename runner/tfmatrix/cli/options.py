@@ -81,6 +81,10 @@ def add_closer(parser: argparse.ArgumentParser, text: str = "take a second look 
     parser.add_argument("--closer", action="store_true", help=text)
 
 
+def add_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="print every comparison and its figures")
+
+
 def backend(args: argparse.Namespace) -> str:
     """Return the chosen backend's name. argparse has checked the flag, so an unknown one is from the variable."""
     name = getattr(args, "backend", None) or os.environ.get("TFMATRIX_BACKEND") or table.AUTO
@@ -126,4 +130,6 @@ def matrix(args: argparse.Namespace) -> "Matrix":
         config = config.model_copy(update={"hosts": {}})
     if getattr(args, "closer", False):
         config = config.model_copy(update={"closer": True})
+    if getattr(args, "cost", False):
+        config = config.model_copy(update={"cost": True})
     return dataclasses.replace(planned, config=config)

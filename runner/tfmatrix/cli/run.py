@@ -22,6 +22,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--fixtures", type=Path, metavar="DIR", help="start from those of `freeze` or of earlier results"
     )
     options.add_closer(parser)
+    parser.add_argument("--cost", action="store_true", help="measure each step's time and memory")
+    options.add_verbose(parser)
     options.add_cases(parser)
     options.add_cells(parser)
     options.add_here(parser)
@@ -36,7 +38,7 @@ def main(args: argparse.Namespace) -> int:
     with ShownProgress() as progress:
 
         def show(report: Report) -> None:
-            text = formats.render(report, args.format)
+            text = formats.render(report, args.format, args.verbose)
             progress.close()
             sys.stdout.write(text)
             sys.stdout.flush()

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tfmatrix import disk
-from tfmatrix.report import markdown
 from tfmatrix.report.model import Report
+from tfmatrix.report.overview import as_markdown
 from tfmatrix.store.documents import Arm, Explanation
 from tfmatrix.store.publish import MARKER, TABLE
 from tfmatrix.store.results import MANIFEST, Results, open_results
@@ -30,7 +30,7 @@ def keep(explanation: Explanation, folder: Path, arms: list[Arm]) -> str:
 def _write(explanation: Explanation, results: Results, folder: Path) -> None:
     others = [old for old in results.manifest.explanations if _row_of(old) != _row_of(explanation)]
     manifest = results.manifest.model_copy(update={"explanations": [*others, explanation]})
-    table = markdown.render(Report(Results(manifest, results.store)))
+    table = as_markdown.render(Report(Results(manifest, results.store), path=folder.resolve().name))
 
     disk.write(folder / MANIFEST, manifest.encode())
     disk.write(folder / TABLE, table)

@@ -17,7 +17,7 @@ from tfmatrix.plan import kinds, support
 from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.modes import REFERENCE, SCRIPT
-from tfmatrix.store.documents import Accept, Arm, CaseRecord, Evidence, Manifest
+from tfmatrix.store.documents import Accept, Arm, CaseRecord, Cost, Evidence, Manifest
 from tfmatrix.worker.shared.machine import cores
 from tfmatrix.worker.shared.messages import Probe
 
@@ -36,6 +36,10 @@ class Run:
         self.interrupted = False
         # By case, cell and mode: the evidence of an arm's second look, which comes after `perform`.
         self.looks: dict[tuple[str, str, str], str] = {}
+
+        self.costs: dict[tuple[str, str, str], Cost] = {}  # likewise
+        # It is called with a case and a cell as the last of their arms ends.
+        self.on_finished: Callable[[CaseRecord, Cell], None] | None = None
 
         self._plans = {case.name: case for case in cases}
         self._all_cases = [executor.record(case) for case in executor.matrix.cases]
@@ -70,8 +74,9 @@ class Run:
             by_worker.setdefault(worker_key(cell), []).append(cell)
         at_once = max(min(self.executor.workers.jobs or cores(), _MOST_WORKERS), _FEWEST_WORKERS)
 
-        # Workers that all run at once anyway may stay for a second look, which then need not import TensorFlow again.
-        stays = self.executor.matrix.config.closer and len(by_worker) <= at_once
+        # Workers that all run at once anyway may stay for a second look or for timing, which spares an import.
+        config = self.executor.matrix.config
+        stays = (config.closer or config.measures_cost) and len(by_worker) <= at_once
         in_parallel(functools.partial(self._run_worker, stays=stays), by_worker.values(), at_once)
 
     def _run_worker(self, cells: list[Cell], stays: bool) -> None:
@@ -116,6 +121,11 @@ class Run:
                 self._outcomes[key] = Evidence(status="not-run", detail=str(reason))
         if mode != REFERENCE:
             self.executor.progress.advance()
+        if self.on_finished and self.has_finished(case, cell):
+            self.on_finished(case, cell)
+
+    def has_finished(self, case: CaseRecord, cell: Cell) -> bool:
+        return all((case.name, cell.id, mode) in self._outcomes for mode in _arms_of(case))
 
     def _evidence_of(self, cell: Cell, case: CaseRecord, mode: str) -> str:
         impossible = support.why_no_cell(cell) or support.why_no_mode(cell, mode)
@@ -184,7 +194,10 @@ class Run:
                 outcome = self._outcome(case, cell, mode)
                 digest = outcome if isinstance(outcome, str) else self.executor.cache.put(outcome)
                 look = self._look(case, cell, mode)
-                arms.append(Arm(case=case.name, cell=cell.id, mode=mode, evidence=digest, fixture=fixture, look=look))
+                cost = self.costs.get((case.name, cell.id, mode))
+                arms.append(
+                    Arm(case=case.name, cell=cell.id, mode=mode, evidence=digest, fixture=fixture, look=look, cost=cost)
+                )
         return arms
 
     def _look(self, case: CaseRecord, cell: Cell, mode: str) -> str | None:
@@ -192,11 +205,11 @@ class Run:
             return None
         return self.looks.get((case.name, cell.id, mode)) or self.executor.cache.put(_NO_LOOK)
 
-    def manifest(self, matrix_file: str = "") -> Manifest:
-        """Write down what the run has so far. `matrix_file` is relative to the results."""
+    def manifest(self, matrix_file: str = "", only: CaseRecord | None = None) -> Manifest:
+        """Write down what the run has so far, perhaps of `only` one case. `matrix_file` is relative to the results."""
         matrix = self.executor.matrix
         arms = []
-        for case in self._cases:
+        for case in [only] if only else self._cases:
             arms += self._arms(case)
         return Manifest(
             tfmatrix=metadata.version("tfmatrix"),
@@ -208,6 +221,9 @@ class Run:
             accept=[Accept(**accept) for accept in matrix.accept],
             arms=arms,
             interrupted=self.interrupted,
+            has_costs=matrix.config.measures_cost,
+            max_slowdown=matrix.config.max_slowdown,
+            max_memory_growth=matrix.config.max_memory_growth,
         )
 
 

@@ -4,16 +4,17 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tfmatrix.judge import accepting, known
+from tfmatrix.judge import accepting, cost, known
 from tfmatrix.judge.closer import judge_closely
 from tfmatrix.judge.comparison import Comparison, describe
+from tfmatrix.judge.cost import CostChange
 from tfmatrix.judge.failures import have_same_cause
 from tfmatrix.judge.pairs import OURS, THEIRS, Outcome, judge_repeat
 from tfmatrix.judge.rows import Row, judge
 from tfmatrix.judge.sides import Side
 from tfmatrix.judge.verdicts import AGREEING, FAILING, PASSING, Finding
 from tfmatrix.plan.modes import SCRIPT
-from tfmatrix.store.documents import Accept, CellRecord
+from tfmatrix.store.documents import Accept, CellRecord, Cost
 from tfmatrix.store.results import LoadedArm
 from tfmatrix.worker.shared import names
 
@@ -48,6 +49,7 @@ class Standing:
     cell: CellRecord | None
     arm: LoadedArm | None
     failures: list[Row]  # of its rows within the cell, accepted or not
+    cost: Cost | None = None
     first_mode: LoadedArm | None = None  # the arm that it failed against, if that is another mode's
 
     @property
@@ -80,6 +82,12 @@ class Change(BothSides):
     accepted_by: tuple[Accept, ...] = ()
     fails: bool = True
     worked_nowhere: bool = False  # of its case, in any mode and on either side
+
+    @property
+    def cost(self) -> CostChange | None:
+        if self.old.cell is None or self.new.cell is None:
+            return None
+        return cost.between(self.old.cell, self.old.cost, self.new.cell, self.new.cost)
 
     @property
     def fail_alike(self) -> bool:
@@ -127,13 +135,22 @@ class Changes:
 
     @property
     def fails(self) -> bool:
-        return any(row.fails for row in self.rows)
+        return any(row.fails or self.is_too_costly(row) for row in self.rows)
+
+    def is_too_slow(self, row: Change) -> bool:
+        return row.cost is not None and row.cost.step.is_past(self.new.results.manifest.max_slowdown)
+
+    def is_too_large(self, row: Change) -> bool:
+        return row.cost is not None and row.cost.memory.is_past(self.new.results.manifest.max_memory_growth)
+
+    def is_too_costly(self, row: Change) -> bool:
+        return self.is_too_slow(row) or self.is_too_large(row)
 
     @property
     def answer(self) -> str:
         """Say whether going from the old side to the new is safe. That takes some value that was compared."""
         failing = {row.change for row in self.rows if row.fails}
-        if failing - {"unknown"}:
+        if failing - {"unknown"} or any(map(self.is_too_costly, self.rows)):
             return NOT_SAFE
         if failing or not any(row.compared_values for row in self.rows):
             return CANNOT_TELL
@@ -216,7 +233,9 @@ class _Standings:
         for row in failures:
             if row.against == "mode":
                 first_mode = self._results.find(case, *row.other)
-        return Standing(cell, arm, failures, first_mode)
+
+        stored = self._results.arms.get((case, cell.id, mode))
+        return Standing(cell, arm, failures, stored.cost if stored else None, first_mode)
 
 
 def _is_first_modes_failure(row: Row) -> bool:

@@ -222,9 +222,16 @@ class Config(Table):
     files: Texts = Field([], description="Sent with the cases; folders go on the import path.")
     pass_env: PassedNames = Field([], description="The names of shell variables that the cases get.")
     closer: Switch = Field(False, description="Take a second look wherever a fault of 1% or more could hide.")
+    cost: Switch = Field(False, description="Measure each step's time and memory.")
+    max_slowdown: Positive | None = Field(None, description="Past this ratio of a step's time, `compare` fails.")
+    max_memory_growth: Positive | None = Field(None, description="Past this ratio of peak memory, `compare` fails.")
     emulate: Switch = Field(False, description="Run linux/arm64 on x86 under qemu.")
     base: Text | None = Field(None, description="Your own base image.")
     matrix: Grid
     cell: many(NamedAxes, least=0) = []
     hosts: dict[str, Host] = {}
     accept: many(AcceptTable, least=0) = []
+
+    @property
+    def measures_cost(self) -> bool:
+        return self.cost or self.max_slowdown is not None or self.max_memory_growth is not None

@@ -8,8 +8,10 @@ from typing import Any
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.rule import RULE_VERSION
 from tfmatrix.plan import axes
-from tfmatrix.report import known_words, row_words, weak_rows
+from tfmatrix.report import costs, known_words, row_words, weak_rows
 from tfmatrix.report.model import Report
+from tfmatrix.report.overview.model import Overview
+from tfmatrix.report.overview.problem_words import Told
 from tfmatrix.store.documents import FORMAT, CellRecord
 
 # The fields of a cell that say what the run found, as opposed to what was asked for.
@@ -18,6 +20,7 @@ _RECORDED = {"machine", "in_effect", "warnings", "runtime", "lock_name", "packag
 
 def render(report: Report) -> str:
     manifest = report.results.manifest
+    overview = Overview(report)
 
     cells = []
     for cell in report.cells:
@@ -28,6 +31,8 @@ def render(report: Report) -> str:
     return dumps(
         {
             "summary": report.summary(),
+            "answer_in_words": overview.answer(),
+            "findings": [_finding(report, told) for told in overview.problems],
             "created": manifest.created,
             "baseline": manifest.baseline,
             "rows": [_row(report, row) for row in report.rows],
@@ -63,6 +68,17 @@ def cell_json(cell: CellRecord, label: str) -> dict[str, Any]:
     }
 
 
+def _finding(report: Report, told: Told) -> dict[str, Any]:
+    return {
+        "case": told.problem.case,
+        "summary": f"{told.heading}.",
+        "detail": told.text,
+        "cells": [report.results.labels[cell] for cell in told.problem.cell_ids],
+        "modes": told.problem.modes,
+        "next": told.command or None,
+    }
+
+
 def _row(report: Report, row: Row) -> dict[str, Any]:
     comparison = row.comparison
     side_names = report.sides(row)
@@ -75,6 +91,7 @@ def _row(report: Report, row: Row) -> dict[str, Any]:
         "cell": cell_json(row.cell, report.label(row.cell)),
         **dataclasses.asdict(comparison.measures),
         **weak_rows.as_json(comparison),
+        **costs.as_json(costs.of_row(report.results, row)),
         "detail": report.detail(row),
         "fails": row.fails,
         "accepted": comparison.accepted,

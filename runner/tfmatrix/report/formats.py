@@ -18,6 +18,8 @@ FORMATS = {
     "junit": "junit",
     "html": "page",
 }
+# The modules that take the place of those, unless every comparison is asked for.
+_OVERVIEWS = {"table": "overview.terminal", "markdown": "overview.as_markdown"}
 
 DEFAULT_WIDTH = 80
 _NARROWEST = 50
@@ -39,8 +41,9 @@ def terminal() -> Terminal:
     return Terminal(width=width, colour=not os.environ.get("NO_COLOR"))
 
 
-def render(report: "Report", name: str) -> str:
-    module = importlib.import_module(f"tfmatrix.report.{FORMATS[name]}")
+def render(report: "Report", name: str, verbose: bool = False) -> str:
+    modules = FORMATS if verbose else FORMATS | _OVERVIEWS
+    module = importlib.import_module(f"tfmatrix.report.{modules[name]}")
     if name == "table":
         width, colour = terminal()
         return module.render(report, width, colour)

@@ -13,6 +13,27 @@ INDENT = "  "
 COLUMN_GAP = 2  # the spaces that tabulate puts between two columns
 
 
+class Colours:
+    """Marks text for a terminal, or leaves it plain."""
+
+    def __init__(self, are_on: bool) -> None:
+        self._are_on = are_on
+
+    def _marked(self, code: str, text: str) -> str:
+        if not self._are_on or not text:
+            return text
+        return f"\x1b[{code}m{text}\x1b[0m"
+
+    def bold(self, text: str) -> str:
+        return self._marked("1", text)
+
+    def red(self, text: str) -> str:
+        return self._marked("1;31", text)
+
+    def yellow(self, text: str) -> str:
+        return self._marked("33", text)
+
+
 def wrapped(text: str, width: int, first: str = "", rest: str = "") -> str:
     """Fills the width with text. `first` goes before its first line, and `rest` before each of the others."""
     return textwrap.fill(printable(text), width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)

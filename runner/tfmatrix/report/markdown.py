@@ -1,4 +1,4 @@
-"""The table in GitHub's Markdown."""
+"""Every comparison of a run in GitHub's Markdown, as `--verbose` prints it, and the parts that all Markdown shares."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

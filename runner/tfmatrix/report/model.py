@@ -15,7 +15,9 @@ from tfmatrix.store.results import Results
 class Report:
     """Gathers what there is to say about some rows. Without `rows`, it judges all of the results."""
 
-    def __init__(self, results: Results, rows: list[Row] | None = None) -> None:
+    def __init__(self, results: Results, rows: list[Row] | None = None, path: str = "results") -> None:
+        """`path` is what a command would call the results."""
+        self.path = path
         if rows is None:
             rows = judge(results)
         self.results = results

@@ -9,11 +9,13 @@ from pathlib import Path
 import jinja2
 
 from tfmatrix.judge.rows import Row
-from tfmatrix.judge.verdicts import MEANINGS, ORDER
-from tfmatrix.plan import axes
-from tfmatrix.report import page_data, row_words
+from tfmatrix.judge.verdicts import MEANINGS
+from tfmatrix.report import cost_plot, costs, page_data, row_words
 from tfmatrix.report.escaping import printable
 from tfmatrix.report.model import Report
+from tfmatrix.report.overview import places
+from tfmatrix.report.overview.compatibility import badness
+from tfmatrix.report.overview.model import Overview
 from tfmatrix.store.documents import CellRecord
 
 # Each verdict has a symbol and its word, so that no meaning rests on colour.
@@ -65,6 +67,8 @@ def render(report: Report) -> str:
     script = _read("plots.js") + _read("page.js")
     script_digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
+    overview = Overview(report)
+    numbers = {id(row): number for number, row in enumerate(report.rows)}
     page = _template().render(
         report=report,
         manifest=report.results.manifest,
@@ -74,7 +78,12 @@ def render(report: Report) -> str:
         symbols=SYMBOLS,
         meanings=MEANINGS,
         against=_AGAINST,
-        in_effect=_in_effect,
+        overview=overview,
+        glance=overview.table.for_a_page(),
+        number_of=lambda row: numbers[id(row)],
+        cost_sentences=costs.sentences(overview.costs()),
+        cost_plot=cost_plot.of(overview.costs()),
+        place_heads=places.HEADS,
         style=_read("page.css"),
         script=script,
         script_digest=script_digest,
@@ -122,7 +131,7 @@ def _grid(report: Report, case: str, cells: dict[str, Columns]) -> Grid:
     lines = []
     used_columns: set[tuple[str, str]] = set()
     for cell_id, columns in cells.items():
-        worst = max(columns.values(), key=lambda number: _badness(report.rows[number]))
+        worst = max(columns.values(), key=lambda number: badness(report.rows[number]))
         lines.append(Line(cell=report.results.cells[cell_id], columns=columns, worst=worst))
         used_columns.update(columns)
 
@@ -136,35 +145,9 @@ def _grid(report: Report, case: str, cells: dict[str, Columns]) -> Grid:
     return Grid(case=case, groups=groups, lines=lines, fails=fails)
 
 
-def _badness(row: Row) -> tuple[bool, bool, int]:
-    """Gives a key that sorts the unsupported rows first, and the failing ones last."""
-    return row.fails, row.verdict != "unsupported", ORDER.index(row.verdict)
-
-
 def _legend_examples(report: Report) -> list[Row]:
     """Picks one row for each kind of mark that the page shows."""
     examples = {}
-    for row in sorted(report.rows, key=_badness):
+    for row in sorted(report.rows, key=badness):
         examples[row.verdict, row.comparison.accepted] = row
     return list(examples.values())
-
-
-def _in_effect(cell: CellRecord) -> list[object]:
-    """Lists a cell's values for the table "What was in effect". A value that is not known is None."""
-    if axes.ONEDNN.name not in cell.in_effect:
-        onednn_kernels = None
-    elif cell.in_effect[axes.ONEDNN.name]:
-        onednn_kernels = "ran"
-    else:
-        onednn_kernels = "did not run"
-
-    return [
-        cell.in_effect.get(axes.TENSORFLOW.name),
-        cell.in_effect.get(axes.KERAS.name),
-        cell.machine.get("python"),
-        onednn_kernels,
-        cell.in_effect.get(axes.THREADS.name),
-        cell.axes[axes.PLATFORM.name],
-        cell.machine.get("cpu"),
-        cell.backend,
-    ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 _SMALLEST_PERCENTAGE = 0.001  # a smaller ratio reads better with an exponent
 _LARGEST_PERCENTAGE = 1e4
 _SMALLEST_WHOLE_PERCENTAGE = 0.1
+_SMALLEST_SPELT_OUT = 1e-7
 _SMALLEST_SHARE = 1e-4
 
 
@@ -21,6 +22,15 @@ def ratio(value: float | None) -> str:
     if value >= _SMALLEST_PERCENTAGE:
         return f"{100 * value:.2g}%"
     return f"{value:.1e}".replace("e-0", "e-")
+
+
+def percentage(value: float) -> str:
+    """Gives a relative size in percent however small it is, for readers who would stumble over an exponent."""
+    if value < _SMALLEST_SPELT_OUT:
+        return f"{100 * value:.0e}%"
+    if value >= _SMALLEST_WHOLE_PERCENTAGE:
+        return ratio(value)
+    return f"{float(f'{100 * value:.2g}'):f}".rstrip("0").rstrip(".") + "%"
 
 
 def ratio_range(values: Sequence[float]) -> str:

@@ -139,7 +139,7 @@ def _why_not_compared(comparison: Comparison, culprits: str, say_where: bool) ->
 def _failing_tensors(comparison: Comparison) -> str:
     """Describes the worst tensor, and counts the others that fail."""
     worst, *others = comparison.failing
-    example = _example(worst, comparison)
+    example = example_of(worst, comparison)
 
     if worst.difference is None:
         text = f"{worst.name} {worst.why}{example}."
@@ -175,7 +175,7 @@ def _amount(finding: Finding) -> str:
     return amount
 
 
-def _example(finding: Finding, comparison: Comparison) -> str:
+def example_of(finding: Finding, comparison: Comparison) -> str:
     """Quotes the element that differs most, if it is known."""
     elementwise = comparison.figures.get(finding.name)
     if finding.verdict != "diverges" or elementwise is None:

@@ -1,4 +1,4 @@
-"""The table for a terminal."""
+"""Every comparison of a run, for a terminal. `--verbose` prints it."""
 
 import itertools
 import textwrap
@@ -8,13 +8,8 @@ from tfmatrix.report import grid, layout, row_words
 from tfmatrix.report.escaping import printable
 from tfmatrix.report.formats import DEFAULT_WIDTH
 from tfmatrix.report.grid import Line
-from tfmatrix.report.layout import COLUMN_GAP, INDENT, wrapped
+from tfmatrix.report.layout import COLUMN_GAP, INDENT, Colours, wrapped
 from tfmatrix.report.model import Report
-
-_RED = "\x1b[1;31m"
-_YELLOW = "\x1b[33m"
-_BOLD = "\x1b[1m"
-_PLAIN = "\x1b[0m"
 
 # These decide how many modes go beside each other.
 _ROOM_BEFORE_MODES = 25
@@ -38,10 +33,7 @@ def render(report: Report, width: int = DEFAULT_WIDTH, colour: bool = False) -> 
     machines = [f"Ran on {machine}." for machine in report.machines()]
     blocks.append(layout.entries(machines, width))
 
-    summary = wrapped(report.summary(), width)
-    if colour:
-        summary = f"{_BOLD}{summary}{_PLAIN}"
-    blocks.append(summary)
+    blocks.append(Colours(colour).bold(wrapped(report.summary(), width)))
     return layout.document(blocks)
 
 
@@ -140,10 +132,11 @@ def _folded(label: str, width: int) -> list[str]:
 
 
 def _coloured(text: str, report: Report) -> str:
-    colours = {report.word(row): _RED for row in report.rows if row.fails}
-    colours["amplified"] = _YELLOW
-    for word, colour in colours.items():
-        text = text.replace(f" {word}", f" {colour}{word}{_PLAIN}")
+    colours = Colours(are_on=True)
+    marked = {report.word(row): colours.red(report.word(row)) for row in report.rows if row.fails}
+    marked["amplified"] = colours.yellow("amplified")
+    for word, in_colour in marked.items():
+        text = text.replace(f" {word}", f" {in_colour}")
     return text
 
 

@@ -5,7 +5,7 @@ import json
 import math
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, field_validator
 
 from tfmatrix import digests
 from tfmatrix.errors import Problem
@@ -382,6 +382,15 @@ class Accept(Record):
     axes: dict[str, Any] = {}
 
 
+class Cost(Record):
+    """The time and the memory of an arm, with a figure for each round."""
+
+    run: str  # it is equal for arms that took turns, so that their rounds can be paired
+    step: list[PositiveFloat] = Field(min_length=1)  # seconds
+    first_call: list[PositiveFloat] = Field(min_length=1)
+    memory: list[PositiveFloat] = Field(min_length=1)  # bytes
+
+
 class Arm(Record):
     """One case in one mode in one cell."""
 
@@ -391,6 +400,7 @@ class Arm(Record):
     evidence: Digest
     fixture: Digest | None = None
     look: Digest | None = None  # the evidence of its second look, or of why it has none; None without `closer`
+    cost: Cost | None = None
 
     def all_evidence(self) -> list[str]:
         if self.look:
@@ -424,4 +434,7 @@ class Manifest(Document):
     arms: list[Arm]
     interrupted: bool = False
     explanations: list[Explanation] = []
+    has_costs: bool = False  # whether the run was asked to measure them
+    max_slowdown: float | None = None
+    max_memory_growth: float | None = None
     merged_from_other_code: list[str] = []  # the cases for which `merge` had to choose between two versions

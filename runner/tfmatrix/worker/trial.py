@@ -191,6 +191,13 @@ class Trial:
             return self.case.supervisor.supervise(run, self._current_inventory)
         return run()
 
+    def bare_call(self, inputs: dict[str, Array]) -> Callable[[], Any]:
+        """Give a function that runs the step once, with as little of our own work around it as can be."""
+        is_whole_script = self.case.supervisor is not None and self.case.first_step is None
+        if is_whole_script:
+            return functools.partial(self.call, inputs)
+        return self.runner.bare_call(inputs, self._current_inventory)
+
     def run(self, nudge: int, units: int | None = None) -> Outputs:
         """Return the outputs of the judged steps under one nudge. Nudge 0 is the fixture itself."""
         outputs = None

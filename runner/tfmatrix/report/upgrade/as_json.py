@@ -6,7 +6,7 @@ from typing import Any
 from tfmatrix.judge.changes import Change
 from tfmatrix.judge.measures import Measures
 from tfmatrix.judge.sides import Side
-from tfmatrix.report import known_words, weak_rows
+from tfmatrix.report import costs, known_words, weak_rows
 from tfmatrix.report.as_json import cell_json, dumps
 from tfmatrix.report.upgrade.model import Upgrade
 from tfmatrix.store.documents import CellRecord
@@ -49,7 +49,8 @@ def _row(upgrade: Upgrade, row: Change) -> dict[str, Any]:
         "new": _cell(upgrade.changes.new, row.new.cell),
         "change": row.change,
         "detail": upgrade.detail(row),
-        "fails": row.fails,
+        "fails": row.fails or upgrade.changes.is_too_costly(row),
+        **costs.as_json(row.cost),
         "accepted": row.accepted,
         "verdict": verdict,
         **dataclasses.asdict(measures),

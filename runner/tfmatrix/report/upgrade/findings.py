@@ -20,6 +20,7 @@ _FAILS_ON_BOTH = "What fails on both sides"
 _AMPLIFIED = "Amplified round-off"
 _ONLY_RAN = "What only ran"
 _TITLES = (*_TITLE_OF_CHANGE.values(), _FAILS_ON_BOTH, _AMPLIFIED, _ONLY_RAN)
+ONLY_FOR_VERBOSE = (_AMPLIFIED, _ONLY_RAN)
 
 
 def sections(changes: Changes) -> dict[str, list[Paragraph]]:

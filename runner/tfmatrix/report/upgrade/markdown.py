@@ -6,13 +6,15 @@ from tfmatrix.report.upgrade.model import Upgrade
 from tfmatrix.report.upgrade.packages import Difference
 
 
-def render(upgrade: Upgrade) -> str:
-    sections = {}
-    for title, paragraphs in upgrade.sections().items():
-        sections[title] = bullets(paragraphs)
-
+def render(upgrade: Upgrade, verbose: bool = False) -> str:
     legend = "\n".join(f"- **{word}**: {text(meaning)}" for word, meaning in upgrade.legend())
-    sections["Every row"] = "\n\n".join([_grid(upgrade), legend, text(upgrade.tally())])
+    every_row = {"Every row": "\n\n".join([_grid(upgrade), legend, text(upgrade.tally())])}
+
+    paragraphs = upgrade.sections() if verbose else upgrade.problems()
+    found = {title: bullets(each) for title, each in paragraphs.items()}
+    sections = found | every_row if verbose else every_row | found
+
+    sections["Time and memory"] = "\n".join(f"- {text(sentence)}" for sentence in upgrade.costs())
     sections["Packages that differ"] = "\n\n".join(map(_packages, upgrade.packages()))
     sections["Notes"] = "\n".join(f"- {text(note)}" for note in upgrade.notes())
 

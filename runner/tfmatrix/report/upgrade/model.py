@@ -2,7 +2,7 @@
 
 from tfmatrix.judge.changes import Change, Changes
 from tfmatrix.judge.known import KnownDifference
-from tfmatrix.report import accept_entries, known_words
+from tfmatrix.report import accept_entries, costs, known_words
 from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.phrases import distinct
 from tfmatrix.report.upgrade import findings, grid, notes, packages, row_words, summary
@@ -43,6 +43,13 @@ class Upgrade:
 
     def sections(self) -> dict[str, list[Paragraph]]:
         return findings.sections(self.changes)
+
+    def problems(self) -> dict[str, list[Paragraph]]:
+        """Gives the sections without those about rows that agree or only ran."""
+        return {title: found for title, found in self.sections().items() if title not in findings.ONLY_FOR_VERBOSE}
+
+    def costs(self) -> list[str]:
+        return costs.sentences(costs.of_changes(self.changes))
 
     def known(self) -> list[KnownDifference]:
         return known_words.in_any(row.comparison for row in self.rows)

@@ -5,22 +5,23 @@ from collections.abc import Sequence
 
 from tfmatrix.judge import known
 from tfmatrix.judge.changes import CANNOT_TELL, GATING, MEANINGS, NOT_SAFE, SAFE, Change, Changes
-from tfmatrix.report import weak_rows
-from tfmatrix.report.phrases import counted, distinct, listed, ratio_range
+from tfmatrix.report import costs, weak_rows
+from tfmatrix.report.phrases import both, counted, distinct, listed, ratio_range
 from tfmatrix.report.upgrade.notes import unpaired
 from tfmatrix.store.documents import Accept
 
 _VERBS = {"broke": "broke", "changed": "changed", "unknown": "could not be compared"}
 _ANSWERS = {SAFE: "looks safe", NOT_SAFE: "is not safe", CANNOT_TELL: "is undecided"}
 _MOST_CASES_LISTED = 3
+_NOTABLE_COST = 1.5
 
 
 def in_a_sentence(changes: Changes, old_name: str, new_name: str) -> str:
     """Says whether the upgrade is safe and why, in one sentence that can stand alone, and which rows are weak."""
     rows = changes.rows
-    clauses = _what_fails(rows)
+    clauses = _what_fails(rows) + _what_costs_too_much(changes)
     if not clauses:
-        clauses = _nothing_fails(rows)
+        clauses = _nothing_fails(rows) + _what_costs_more(rows)
 
     fixed = [row for row in rows if row.change == "fixed"]
     if fixed:
@@ -84,6 +85,37 @@ def _what_fails(rows: Sequence[Change]) -> list[str]:
     never_working = [row for row in rows if row.fails and row.worked_nowhere]
     if never_working:
         clauses.append(f"{_cases(never_working)} worked on neither side")
+    return clauses
+
+
+def _slowest(rows: Sequence[Change]) -> str:
+    return costs.times(max(row.cost.step.median for row in rows if row.cost))
+
+
+def _largest(rows: Sequence[Change]) -> str:
+    return costs.times(max(row.cost.memory.median for row in rows if row.cost))
+
+
+def _what_costs_too_much(changes: Changes) -> list[str]:
+    clauses = []
+    if slow := list(filter(changes.is_too_slow, changes.rows)):
+        clauses.append(f"a step of {_cases(slow)} takes up to {_slowest(slow)} times as long, past max_slowdown")
+    if large := list(filter(changes.is_too_large, changes.rows)):
+        clauses.append(f"{_cases(large)} takes up to {_largest(large)} times the memory, past max_memory_growth")
+    return clauses
+
+
+def _what_costs_more(rows: Sequence[Change]) -> list[str]:
+    """An upgrade that is safe may still be dear, and the answer should not hide that."""
+    slow = [row for row in rows if row.cost and row.cost.step.low > _NOTABLE_COST]
+    large = [row for row in rows if row.cost and row.cost.memory.low > _NOTABLE_COST]
+
+    clauses = []
+    if slow:
+        modes = both(distinct(row.mode for row in slow))
+        clauses.append(f"but in {modes} mode a step of {_cases(slow)} takes up to {_slowest(slow)} times as long")
+    if large:
+        clauses.append(f"{_cases(large)} takes up to {_largest(large)} times the memory")
     return clauses
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tfmatrix.report import layout
 from tfmatrix.report.formats import DEFAULT_WIDTH
-from tfmatrix.report.layout import COLUMN_GAP, INDENT, wrapped
+from tfmatrix.report.layout import COLUMN_GAP, INDENT, Colours, wrapped
+from tfmatrix.report.paragraph import Paragraph
 from tfmatrix.report.upgrade import row_words
 from tfmatrix.report.upgrade.grid import Line
 from tfmatrix.report.upgrade.model import Upgrade
@@ -17,16 +18,17 @@ _ROOM_BEFORE_MODES = 24
 _LONGEST_ALIGNED_NAME = 30
 
 
-def render(upgrade: Upgrade, width: int = DEFAULT_WIDTH) -> str:
-    blocks = [wrapped(upgrade.summary(), width)]
+def render(upgrade: Upgrade, width: int = DEFAULT_WIDTH, colour: bool = False, verbose: bool = False) -> str:
+    colours = Colours(colour)
+    blocks = [colours.bold(wrapped(upgrade.summary(), width))]
+    if verbose:
+        blocks += _sections(upgrade.sections(), width) + _grids(upgrade, width, colours)
+    else:
+        blocks += _grids(upgrade, width, colours) + _sections(upgrade.problems(), width)
 
-    for title, paragraphs in upgrade.sections().items():
-        body = "\n\n".join(layout.paragraph(paragraph, width) for paragraph in paragraphs)
-        blocks.append("\n".join([title, layout.rule_for([title]), body]))
-
-    for modes in layout.side_by_side(upgrade.modes, room=width - _ROOM_BEFORE_MODES, mode_width=_MODE_WIDTH):
-        blocks.append(_grid(upgrade, modes, width))
-    blocks.append(layout.legend(upgrade.legend(), width, indent=_MODE_WIDTH))
+    if upgrade.costs():
+        lines = [wrapped(text, width, first="- ", rest=INDENT) for text in upgrade.costs()]
+        blocks.append("\n".join(["Time and memory:", *lines]))
 
     for difference in upgrade.packages():
         blocks.append(_packages(difference, width))
@@ -35,6 +37,24 @@ def render(upgrade: Upgrade, width: int = DEFAULT_WIDTH) -> str:
     blocks.append(layout.entries(notes, width))
     blocks.append(wrapped(upgrade.tally(), width))
     return layout.document(blocks)
+
+
+def _sections(sections: dict[str, list[Paragraph]], width: int) -> list[str]:
+    blocks = []
+    for title, paragraphs in sections.items():
+        body = "\n\n".join(layout.paragraph(paragraph, width) for paragraph in paragraphs)
+        blocks.append("\n".join([title, layout.rule_for([title]), body]))
+    return blocks
+
+
+def _grids(upgrade: Upgrade, width: int, colours: Colours) -> list[str]:
+    blocks = []
+    for modes in layout.side_by_side(upgrade.modes, room=width - _ROOM_BEFORE_MODES, mode_width=_MODE_WIDTH):
+        grid = _grid(upgrade, modes, width)
+        for word in {row_words.word(row) for row in upgrade.rows if row.fails}:
+            grid = grid.replace(f"  {word}", f"  {colours.red(word)}")
+        blocks.append(grid)
+    return [*blocks, layout.legend(upgrade.legend(), width, indent=_MODE_WIDTH)]
 
 
 def _grid(upgrade: Upgrade, modes: Sequence[str], width: int) -> str:

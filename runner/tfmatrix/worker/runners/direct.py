@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -44,6 +45,10 @@ class DirectRunner(Runner):
             else:
                 found[name] = outputs.view(outputs.as_tensor(name, leaf))
         return found
+
+    def bare_call(self, inputs: dict[str, Array], inventory: GetInventory) -> Step:
+        tensors = {name: tf.convert_to_tensor(array) for name, array in inputs.items()}
+        return functools.partial(self._function, **tensors)
 
     def evaluate(self, function: Step, *arguments: Array) -> Array:
         return self.wrapped(function)(*map(tf.convert_to_tensor, arguments)).numpy()

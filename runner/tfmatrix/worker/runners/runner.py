@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import importlib
 from collections.abc import Iterable
 from typing import Any, Callable, ClassVar
@@ -59,6 +60,10 @@ class Runner(abc.ABC):
     @abc.abstractmethod
     def call(self, inputs: dict[str, Array], inventory: GetInventory) -> Outputs:
         """Run the step once."""
+
+    def bare_call(self, inputs: dict[str, Array], inventory: GetInventory) -> Callable[[], Any]:
+        """Give a function that does the step's own part of `call`, for timing."""
+        return functools.partial(self.call, inputs, inventory)
 
     @abc.abstractmethod
     def evaluate(self, function: Callable[..., Any], *arguments: Array) -> Array:

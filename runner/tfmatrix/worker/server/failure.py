@@ -27,6 +27,7 @@ _NOISE = re.compile(
     r"\{\{function_node [^}]*\}\}|\[Op:\w+\]( name: ?\S*)?|\x1b\[\d*m"
     r"|\[\[(?:\{\{|node )[^\]]*\]\]|^\[\[[A-Za-z_][\w/.:-]*\]\]"  # a node, unlike the rows of an array
 )
+_CONFIG = re.compile(r"(?:(?<=config=)|(?<=config: ))\{.*\}")  # of a layer or a whole model, which Keras cannot load
 _FRAME = re.compile(r'File "|\S+\.py:\d+ ')
 # A part that a package has lost, which no further package would bring back.
 _LOST_PART = re.compile(r"No module named '\w+\.")
@@ -40,7 +41,7 @@ _HEADINGS = (
     "Detected at node",
     "Node: ",
     "Traceback",
-    "Exception encountered",
+    "Exception encountered when",
 )
 _TRAILERS = r"\n\s*(?:Original stack trace|Call arguments received|Arguments received|The op is created at|Errors may)"
 
@@ -92,7 +93,7 @@ def _own_words(error: BaseException) -> str:
             frame_indent = indent
         elif words and not words.startswith(_HEADINGS) and not belongs_to_frame:
             frame_indent = None
-            kept.append(_NOISE.sub("", words))
+            kept.append(_CONFIG.sub("{…}", _NOISE.sub("", words)))
 
     text = " ".join(kept)
     text = " ".join(text.split())

@@ -214,6 +214,14 @@ class RunToTheEnd(Task):
 
 
 @dataclass(frozen=True)
+class MeasureCost(Task):
+    """Time the step's first call and its later ones. The job's peak is its memory."""
+
+    module = "cost"
+    is_arm = False
+
+
+@dataclass(frozen=True)
 class ReadGraphs(Task):
     """Report the graphs that the step really runs."""
 

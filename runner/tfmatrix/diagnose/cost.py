@@ -1,0 +1,119 @@
+"""Measure the time and the memory of a run's arms: one at a time, with the cells taking turns."""
+
+import contextlib
+from collections.abc import Sequence
+
+from tfmatrix.errors import NotRun, Unsupported
+from tfmatrix.execution.jobs import Job
+from tfmatrix.execution.run import Run
+from tfmatrix.execution.worker_pool import worker_key
+from tfmatrix.judge import cost
+from tfmatrix.judge.cost import Ratio
+from tfmatrix.plan import modes
+from tfmatrix.store.documents import Arm, Cost, Evidence
+from tfmatrix.store.results import Results
+from tfmatrix.worker.shared.messages import MeasureCost, Observation
+
+_FEWEST_ROUNDS = 2
+_MOST_ROUNDS = 5
+_OVERWHELMING_RATIO = 2.0  # a change this large in every round is no accident of two or three rounds
+_STEADY_SPREAD = 1.3
+_MOST_IDLE_WORKERS = 8
+
+
+class _Turns:
+    """The measurements of one case in one mode. Its first job is the baseline's, if that works."""
+
+    def __init__(self, current: Run, jobs: Sequence[Job]) -> None:
+        self._executor = current.executor
+        self._jobs = list(jobs)
+        self._rounds: list[list[dict[str, float]]] = [[] for _ in jobs]
+        self._keeps_workers = len({worker_key(job.cell) for job in jobs}) <= _MOST_IDLE_WORKERS
+
+    def _measure(self, job: Job) -> dict[str, float] | None:
+        with contextlib.suppress(NotRun, Unsupported):
+            answer = self._executor.perform(job)  # which bypasses the cache
+            if not self._keeps_workers:
+                self._executor.workers.release(job.cell)
+            if isinstance(answer.result, Observation):
+                return {**answer.result.extra, "memory": answer.peak}
+        return None
+
+    def take_round(self, number: int) -> None:
+        """Every other round goes backwards, so that a drift in the machine's speed favours no cell."""
+        places = list(range(len(self._jobs)))
+        for place in reversed(places) if number % 2 else places:
+            has_failed_before = len(self._rounds[place]) < number
+            figures = None if has_failed_before else self._measure(self._jobs[place])
+            if figures:
+                self._rounds[place].append(figures)
+
+    def costs(self) -> list[Cost | None]:
+        """Give one for each job, or None if it could not be measured twice."""
+        found: list[Cost | None] = []
+        for rounds in self._rounds:
+            if len(rounds) < _FEWEST_ROUNDS:
+                found.append(None)
+                continue
+            figures = {name: [each[name] for each in rounds] for name in rounds[0]}
+            found.append(Cost(run=self._executor.cache.run_id, **figures))
+        return found
+
+    def is_settled(self) -> bool:
+        """Say whether further rounds could still change what is said about a step's time."""
+        measured = [each for each in self.costs() if each]
+        changes = [cost.change(measured[0], other) for other in measured[1:]]
+        return all(_is_settled(change.step) and _is_not_by_chance(change.first_call) for change in changes)
+
+
+def _is_not_by_chance(ratio: Ratio) -> bool:
+    """A small change that the first rounds agree on has to show in more."""
+    is_overwhelming = ratio.low > _OVERWHELMING_RATIO or ratio.high < 1 / _OVERWHELMING_RATIO
+    return is_overwhelming or not ratio.is_clear
+
+
+def _is_settled(ratio: Ratio) -> bool:
+    """A step's median ratio is reported, so it also takes more rounds if one of them stands out."""
+    is_steady = ratio.high < _STEADY_SPREAD * ratio.low
+    return is_steady and _is_not_by_chance(ratio)
+
+
+def _arms_to_measure(results: Results) -> dict[tuple[str, str], list[Arm]]:
+    """Group the arms that worked by case and mode. An emulated cell's time would say nothing."""
+    groups: dict[tuple[str, str], list[Arm]] = {}
+    for arm in sorted(results.manifest.arms, key=lambda arm: arm.cell != results.manifest.baseline):
+        has_worked = results.store.get(Evidence, arm.evidence).status == "ok"
+        if arm.mode in modes.MODES and has_worked and not results.cells[arm.cell].emulated:
+            groups.setdefault((arm.case, arm.mode), []).append(arm)
+    return groups
+
+
+def _measure_all(current: Run) -> None:
+    executor = current.executor
+    results = Results(current.manifest(), executor.cache)
+    cells = {cell.id: cell for cell in current.cells}
+
+    for (case, mode), arms in _arms_to_measure(results).items():
+        record = results.cases[case]
+        jobs = [Job(cells[arm.cell], MeasureCost(), record, arm.fixture, modes.MODES[mode]) for arm in arms]
+        turns = _Turns(current, jobs)
+        with executor.progress.doing(f"timing {case} in {mode} mode"):
+            for number in range(_MOST_ROUNDS):
+                if number >= _FEWEST_ROUNDS and turns.is_settled():
+                    break
+                turns.take_round(number)
+
+        for arm, measured in zip(arms, turns.costs(), strict=True):
+            if measured:
+                current.costs[case, arm.cell, mode] = measured
+
+
+def measure(current: Run) -> None:
+    """Fill in `current.costs`. It comes after all else, so that nothing of the run competes with it."""
+    if current.interrupted:
+        return
+    try:
+        _measure_all(current)
+    except KeyboardInterrupt:
+        current.interrupted = True
+        current.executor.close()
