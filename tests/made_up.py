@@ -9,7 +9,7 @@ from tfmatrix.plan.cells import Cell, Environment, Settings
 from tfmatrix.plan.kinds import CASE
 from tfmatrix.plan.modes import REFERENCE
 from tfmatrix.store.content import ContentStore
-from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Evidence, Fixture, Manifest, StoredArray
+from tfmatrix.store.documents import Arm, CaseRecord, CellRecord, Cost, Evidence, Fixture, Manifest, StoredArray
 from tfmatrix.store.figures import keep_figures
 from tfmatrix.store.publish import publish
 from tfmatrix.store.results import Results
@@ -43,6 +43,10 @@ def amplified(x):
 
 def error(exception="ValueError", detail="bad shape", **more):
     return Evidence(status="error", exception=exception, detail=f"{exception}: {detail}", **more)
+
+
+def cost(step=(1.0, 1.0, 1.0), memory=(5e8, 5e8, 5e8), run="one"):
+    return Cost(run=run, step=step, first_call=[2.0] * len(step), memory=memory)
 
 
 def cell(tensorflow, name="", host="local", installed=None, **settings):
@@ -108,6 +112,11 @@ class Run:
                 fixture=self.store.put(self.fixture),
             )
             self.arms.append(arm)
+        return self
+
+    def with_costs(self, *costs):
+        """Gives each arm so far its cost, in order."""
+        self.arms = [arm.model_copy(update={"cost": each}) for arm, each in zip(self.arms, costs, strict=True)]
         return self
 
     def write(self, **more):

@@ -151,7 +151,11 @@ CASE = records(
 ACCEPT = records(
     documents.Accept, **texts("case", "reason", "mode", "against"), outputs=some(TEXT), limit=NUMBER, axes=FREE_FORM
 )
-ARM = records(documents.Arm, **texts("case", "cell", "mode"), evidence=DIGEST, fixture=DIGEST, look=DIGEST)
+FIGURES_OF_ROUNDS = some(st.floats(min_value=1e-9, max_value=1e12), least=1)
+COST = records(documents.Cost, run=TEXT, **dict.fromkeys(["step", "first_call", "memory"], FIGURES_OF_ROUNDS))
+ARM = records(
+    documents.Arm, **texts("case", "cell", "mode"), evidence=DIGEST, fixture=DIGEST, cost=st.none() | COST, look=DIGEST
+)
 EXPLANATION = records(documents.Explanation, **texts("case", "cell", "mode", "against", "summary"), findings=FREE_FORM)
 MANIFEST = records(
     documents.Manifest,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from browser import chromium
-from made_up import Run, amplified, cell, error, many_cells, right, wrong
+from made_up import Run, amplified, cell, cost, error, many_cells, right, wrong
+from support import ROOT
 from tfmatrix.cli.main import run as tfmatrix
 from tfmatrix.judge.verdicts import ORDER
 from tfmatrix.report.page import SYMBOLS
@@ -103,12 +104,11 @@ def test_text_from_a_case_stays_text(show, tmp_path):
 
 def test_two_hundred_cells_stay_readable(show, tmp_path):
     page = show(many_cells(tmp_path / "r").write())
-    assert len(page.texts("#glance a")) == len(page.texts(".line")) == 200
-    assert page.value("document.querySelector('#glance table').getBoundingClientRect().bottom < innerHeight")
+    assert len(page.texts(".line")) == 200 and len(page.texts("#glance tbody tr")) < 50
     assert page.value("document.documentElement.scrollWidth <= innerWidth")
 
     page.click("#failures")
-    assert len(page.texts(".line")) == len(page.texts("#glance a:is(.diverges, .error, .not-run)")) < 50
+    assert len(page.texts(".line")) == len(page.texts("#glance a.fails")) < 50
 
     page.click("#filter")
     page.ask("Input.insertText", text="2.17.0 off")
@@ -116,9 +116,32 @@ def test_two_hundred_cells_stay_readable(show, tmp_path):
     assert labels
     assert all(label.startswith("2.17.0, oneDNN off") for label in labels)
 
-    page.click("#glance a:last-child")  # a square leads to its row, even if a filter hid it
-    assert "2.21.0, oneDNN on, 10 threads" in page.texts(".opened h4")[0]
+    page.click("#glance a")  # an entry leads to its row, even if a filter hid it
+    assert page.texts("#glance tbody th")[0] in page.texts(".opened h4")[0]
     assert page.value("document.querySelector('.opened').getBoundingClientRect().top < innerHeight")
+
+
+def test_the_page_opens_with_the_answer_and_a_table_with_labelled_columns(show, tmp_path):
+    run = Run(tmp_path / "r").add("a", cell("2.15.1"), eager=right).add("a", cell("2.21.0"), eager=wrong)
+    page = show(run.write())
+    assert page.texts(".summary") == ["a changes from 2.15.1 to 2.21.0."]
+    assert page.texts("#glance thead th") == ["case", "2.15.1 (baseline)", "2.21.0"]
+    assert page.texts("#glance a") == ["same", "changed"]
+    assert page.texts("h2") == ["Problems", "Where it ran", "Every comparison"]
+
+
+def test_time_and_memory_are_plotted(show, tmp_path):
+    run = Run(tmp_path / "r").add("a", cell("2.15.1"), eager=right).add("a", cell("2.21.0"), eager=right)
+    page = show(run.with_costs(cost(), cost(step=[3.9, 4.0, 4.1])).write(has_costs=True))
+
+    step, first_call, memory = page.value("[...document.querySelectorAll('#cost circle')].map(dot => dot.getBBox().x)")
+    assert step > first_call + 50 and first_call == memory
+    assert "4.0 times" in page.texts("#cost text")
+
+
+def test_results_of_the_first_release_have_a_page(show):
+    page = show(ROOT / "tests/data/format-1.zip")
+    assert "keras_batchnorm" in page.texts("#glance tbody th") and page.texts(".line button")
 
 
 def test_no_verdict_rests_on_colour():

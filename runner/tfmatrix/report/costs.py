@@ -1,6 +1,6 @@
 """Time and memory, in words and as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,18 +70,18 @@ def seconds(value: float) -> str:
     return f"{1000 * value:.3g} ms"
 
 
-def _with_range(ratio: Ratio, old: str, new: str) -> str:
-    return f"{times(ratio.median)} times ({times(ratio.low)} to {times(ratio.high)}; {old} to {new})"
+def _in_words(ratio: Ratio, comparison: str, unit: Callable[[float], str]) -> str:
+    spread = f"({times(ratio.low)} to {times(ratio.high)})"
+    return f"{times(ratio.median)} times {comparison} {spread}, from {unit(ratio.old)} to {unit(ratio.new)}"
 
 
 def _clear_changes(change: CostChange) -> list[str]:
     found = []
     for name, ratio in (("a step", change.step), ("the first call", change.first_call)):
         if ratio.is_clear:
-            found.append(f"{name} takes {_with_range(ratio, seconds(ratio.old), seconds(ratio.new))} as long")
+            found.append(f"{name} takes {_in_words(ratio, 'as long', seconds)}")
     if change.memory.is_clear:
-        sizes = disk.size_words(change.memory.old), disk.size_words(change.memory.new)
-        found.append(f"peak memory is {_with_range(change.memory, *sizes)} as large")
+        found.append(f"peak memory is {_in_words(change.memory, 'as large', disk.size_words)}")
     return found
 
 

@@ -10,7 +10,7 @@ from .tf import outputs, randomness
 
 
 class Trial:
-    def __init__(self, job):
+    def __init__(self, job, adapt=None):
         os.environ["STUB_RUNNER"] = job.mode.runner
         randomness.seed()
         self.job = job
@@ -34,6 +34,12 @@ class Trial:
         model = [self.model] if self.case.build else []
         returned = self.case.step(*model, **inputs)
         return {name: arrays.as_array(leaf) for name, leaf in outputs.flatten(returned, None).items()}
+
+    def begin(self, nudge, units):
+        return self.inputs
+
+    def bare_call(self, inputs):
+        return lambda: self.run(0)
 
     def variables(self):
         return {}, set()
