@@ -8,6 +8,7 @@ import math
 import numpy as np
 import pytest
 from arms import tensor_runs
+from support import ROOT
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.judge.views import Terms
@@ -427,3 +428,19 @@ def test_low_bits_do_not_count_where_the_plain_sketch_sees_a_difference():
 def test_clipped_floats_are_not_compared_with_low_bits():
     integers = np.full(100, 2**40)
     assert_agrees(judge([integers], [integers.astype(float)], any_dtype=True))
+
+
+def test_the_manuals_example_has_the_figures_that_it_prints():
+    x = np.random.RandomState(3).uniform(0, 1, 1000).astype(np.float32)
+    runs = [scheme.nudge(x, number, 1024) for number in (0, *scheme.NUDGES)]
+
+    def in_pairs(values):
+        values = np.pad(values, (0, 1024 - values.size))
+        while values.size > 1:
+            values = values[0::2] + values[1::2]
+        return values[0]
+
+    page = (ROOT / "docs/verdicts.md").read_text()
+    for name, first in (("from the left", 0), ("one left out", 1)):
+        differences = "".join(f"{np.cumsum(run[first:])[-1] - in_pairs(run):+11.5f}" for run in runs)
+        assert f"{name:<14}{differences}" in page

@@ -77,6 +77,7 @@ def run(
         current = Run(executor, chosen_cells, chosen_cases)
         shared = _import_decisions(executor, fixtures, given)
         _perform(current, given, shared)
+        _measure_cost(current)
 
         report = _despite_ctrl_c(current, _judge_run, current, os.path.relpath(matrix_file, out), out)
         if on_report:
@@ -116,6 +117,11 @@ def check(
             if report.judged_nothing:
                 raise Problem(f"nothing could be judged: {report.rows[0].comparison.reason}")
 
+            _measure_cost(current, only_pairs=True)
+            if current.costs:
+                report = _despite_ctrl_c(current, _judge_run, current, "", planner.out)
+                checked = planner.judge(report)
+
             if on_answer:
                 _despite_ctrl_c(current, on_answer, checked)
             _despite_ctrl_c(current, _publish_run, executor, report, planner.out)
@@ -133,10 +139,13 @@ def _perform(current: Run, given: dict[str, str], shared: dict[str, SharedDecisi
         from tfmatrix.diagnose.closer import look_closer
 
         look_closer(current, shared)
+
+
+def _measure_cost(current: Run, only_pairs: bool = False) -> None:
     if current.executor.matrix.config.measures_cost:
         from tfmatrix.diagnose import cost
 
-        cost.measure(current)
+        cost.measure(current, only_pairs)
 
 
 def _with_fixture(cases: Sequence[Case]) -> list[Case]:

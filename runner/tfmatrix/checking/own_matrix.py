@@ -12,7 +12,17 @@ from tfmatrix.plan.reading import read_config, read_toml
 FILE = Path("matrix.toml")
 
 # These keys count if the matrix lists the file that is checked.
-_KEYS_OF_THE_MATRIX = ("timeout", "memory", "files", "pass_env", "emulate", "base", "accept")
+_KEYS_OF_THE_MATRIX = (
+    "timeout",
+    "memory",
+    "files",
+    "pass_env",
+    "emulate",
+    "base",
+    "accept",
+    "max_slowdown",
+    "max_memory_growth",
+)
 # The command line decides these keys of the file's own entry.
 _KEYS_FROM_FLAGS = ("args", "modes")
 

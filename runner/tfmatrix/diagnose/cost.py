@@ -88,12 +88,15 @@ def _arms_to_measure(results: Results) -> dict[tuple[str, str], list[Arm]]:
     return groups
 
 
-def _measure_all(current: Run) -> None:
+def _measure_all(current: Run, only_pairs: bool) -> None:
     executor = current.executor
     results = Results(current.manifest(), executor.cache)
     cells = {cell.id: cell for cell in current.cells}
 
     for (case, mode), arms in _arms_to_measure(results).items():
+        if only_pairs and len(arms) == 1:
+            continue
+
         record = results.cases[case]
         jobs = [Job(cells[arm.cell], MeasureCost(), record, arm.fixture, modes.MODES[mode]) for arm in arms]
         turns = _Turns(current, jobs)
@@ -108,12 +111,15 @@ def _measure_all(current: Run) -> None:
                 current.costs[case, arm.cell, mode] = measured
 
 
-def measure(current: Run) -> None:
-    """Fill in `current.costs`. It comes after all else, so that nothing of the run competes with it."""
+def measure(current: Run, only_pairs: bool) -> None:
+    """Fill in `current.costs`. It comes after all else, so that nothing of the run competes with it.
+
+    An arm that is alone in its mode may be compared with a later run's. `only_pairs` says that none will be.
+    """
     if current.interrupted:
         return
     try:
-        _measure_all(current)
+        _measure_all(current, only_pairs)
     except KeyboardInterrupt:
         current.interrupted = True
         current.executor.close()

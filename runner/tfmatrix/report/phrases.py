@@ -83,4 +83,4 @@ def sentence(text: str) -> str:
     """Adds a full stop where one is missing."""
     if not text or text.endswith((".", "?")):
         return text
-    return f"{text}."
+    return f"{text.removesuffix(',')}."  # a line of code that is quoted may end in a comma
