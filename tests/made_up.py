@@ -19,6 +19,7 @@ from tfmatrix.worker.shared import scheme
 SOURCE = "import tensorflow as tf\n\n\ndef step(x):\n    return {'y': 2 * x}\n"
 NOT_RUN = Evidence(status="not-run", detail="the host did not answer")
 UNSUPPORTED = Evidence(status="unsupported", detail="no wheel")
+CRASH = Evidence(status="crash", detail="died of SIGFPE")
 NUDGE = 1024
 
 

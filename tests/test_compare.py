@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from known_run import known  # noqa: F401
-from made_up import NOT_RUN, SOURCE, UNSUPPORTED, Run, amplified, cell, error, right, rounded, wrong
+from made_up import CRASH, NOT_RUN, SOURCE, UNSUPPORTED, Run, amplified, cell, error, right, rounded, wrong
 from tfmatrix.cli.main import run as tfmatrix
 from tfmatrix.judge.rule import RULE_VERSION
 from tfmatrix.store.documents import Accept, Evidence
@@ -14,7 +14,6 @@ from tfmatrix.store.documents import Accept, Evidence
 OLD = cell("2.15.1", installed={"wrapt": "1.14"})
 NEW = cell("2.22.0", installed={"optree": "0.20"})
 SIDES = ("--old", "tensorflow=2.15.1", "--new", "tensorflow=2.22.0")
-CRASH = Evidence(status="crash", detail="died of SIGFPE")
 
 
 @pytest.fixture
@@ -224,7 +223,7 @@ def test_the_answer_leads_and_the_rest_fits_a_terminal(tmp_path, compare):
             run.add(case, old, eager=right, **dict.fromkeys(modes, right))
             run.add(case, new, eager=right, **dict.fromkeys(modes, outcome))
 
-    text = compare(run.write(), *SIDES, status=1, form="table")
+    text = compare(run.write(), *SIDES, "--verbose", status=1, form="table")
     assert max(map(len, text.splitlines())) <= 80
     assert text.startswith("Going from tensorflow=2.15.1 to tensorflow=2.22.0 is not safe:")
     order = [text.index(words) for words in ("What broke", "4.8%", "Amplified round-off", "Packages that differ")]

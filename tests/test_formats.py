@@ -119,7 +119,7 @@ def test_a_finding_leaves_the_name_of_its_case_and_the_words_of_an_error_as_they
     run.add("a, graph", cell("2.22.0"), graph=wrong, xla=wrong)
     run.add("b", cell("2.21.0"), eager=error(detail="In this arm, the shape is odd"))
 
-    assert tfmatrix(["report", str(run.write()), "--format", "markdown"]) == 0
+    assert tfmatrix(["report", str(run.write()), "--format", "markdown", "--verbose"]) == 0
     text = capsys.readouterr().out
     assert "**a, graph, graph and xla against the baseline" in text
     assert "**b, eager: ERROR.** ValueError: In this arm, the shape is odd." in text

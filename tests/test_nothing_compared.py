@@ -62,12 +62,13 @@ def test_rows_without_a_value_only_ran(tmp_path, printed, outcome):
 def test_every_format_says_that_no_value_was_compared(tmp_path, printed):
     results = on_both_sides(tmp_path, eager=exit_status)
 
-    texts = [printed("report", results, "--format", form) for form in FORMATS]
+    texts = [printed("report", results, "--format", form, "--verbose") for form in FORMATS]
     texts += [printed("compare", results, *SIDES, "--format", form) for form in ("table", "markdown", "json")]
     for text in texts:
         assert "no value was compared" in text
         assert "same bits" not in text.lower()
         assert "safe" not in text.replace("unsafe-inline", "")
+    assert printed("report", results).startswith("Nothing failed, but nothing was compared either")
 
 
 def test_a_bug_report_says_that_no_value_was_compared(tmp_path, printed):
@@ -81,7 +82,7 @@ def test_a_bug_report_says_that_no_value_was_compared(tmp_path, printed):
 
 def test_none_against_a_value_diverges(tmp_path, printed):
     results = on_both_sides(tmp_path, eager=only_none, graph=lambda x: {"gradient": x})
-    assert "DIVERGES" in printed("report", results, "--check", status=1)
+    assert "DIVERGES" in printed("report", results, "--check", "--verbose", status=1)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,9 @@ def test_a_safe_answer_names_the_cases_that_only_ran(tmp_path, printed):
 )
 def test_an_arm_with_only_its_own_repeat_is_pointed_out(tmp_path, printed, modes, is_alone):
     results = Run(tmp_path / "results").add("a", NEW, eager=right, **modes).write()
-    assert ("Only two runs of the same thing were compared for a." in printed("report", results)) == is_alone
+    rows = printed("report", results, "--verbose")
+    assert ("Only two runs of the same thing were compared for a." in rows) == is_alone
+    assert ("nothing was compared either" in printed("report", results)) == is_alone
     assert ("only with its own repeat" in printed("report", results, "--format", "csv")) == is_alone
 
 
@@ -157,7 +160,7 @@ def test_cells_that_fail_for_different_causes_are_told_apart(tmp_path, printed):
     run = Run(tmp_path / "results")
     run.add("a", OLD, eager=right, graph=error(detail="the old cause"))
     run.add("a", NEW, eager=right, graph=error(detail="the new cause"))
-    table = printed("report", run.write())
+    table = printed("report", run.write(), "--verbose")
 
     assert "a, graph, in [2.15.1]: ERROR ValueError: the old cause" in table
     assert "a, graph, in [2.22.0]: ERROR ValueError: the new cause" in table

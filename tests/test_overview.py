@@ -72,7 +72,7 @@ def unseeded(x):
         (
             {"eager": wrong, "graph": wrong, "reference": right},
             {"eager": right, "graph": right, "reference": right},
-            ["wrong", "same"],
+            ["wrong", "works; no baseline to match"],
             ["a is wrong on 2.15.1."],
         ),
         (
@@ -160,8 +160,10 @@ def test_a_hundred_passing_cases_take_a_few_lines(tmp_path, printed):
     assert len(text.splitlines()) <= 14 and "100 cases compute the same" in answer_of(text)
 
 
-def test_many_configurations_go_down_the_page(tmp_path, printed):
-    lines = printed(many_cells(tmp_path / "results").write()).splitlines()
+def test_many_configurations_go_down_the_page(tmp_path, printed, monkeypatch):
+    many_cells(tmp_path / "results").write()
+    monkeypatch.chdir(tmp_path)
+    lines = printed("results").splitlines()
     assert len(lines) < 160 and max(map(len, lines)) <= 80
 
 

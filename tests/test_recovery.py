@@ -47,7 +47,7 @@ def test_ctrl_c_leaves_a_partial_table_and_the_earlier_results(either):
     process = start_blocked(project)
     process.send_signal(signal.SIGINT)
     out, _ = process.communicate(timeout=60)
-    assert process.returncode == 130 and "NOT-RUN" in out and project.workers() == []
+    assert process.returncode == 130 and "b_slow did not run" in out and project.workers() == []
     project.rows().where("a_quick").assert_agree()
     assert project.rows().one("b_slow", "graph")["verdict"] == "not-run"
     project.rows("results/previous").assert_agree()
@@ -194,7 +194,7 @@ def test_results_are_whole_at_every_moment_of_writing_them(stub):
         shutil.copytree(earlier, out)
         ended = run_signalled(stub, signal.SIGINT, moment, out)
         assert (ended.returncode, verdicts(out), leftovers(stub)) == (130, new, [])
-        assert ended.stdout.count("No failure") == 1 and "new" in (out / "table.md").read_text()
+        assert ended.stdout.count("Nothing failed") == 1 and "new" in (out / "table.md").read_text()
 
 
 @contextlib.contextmanager

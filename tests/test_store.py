@@ -42,7 +42,7 @@ def test_fixtures_of_format_1_start_a_new_run(project):
 
 
 def test_the_table_fits_80_columns_and_has_a_legend(stub):
-    table = stub.tfmatrix("report", FORMAT_1).stdout
+    table = stub.tfmatrix("report", FORMAT_1, "--verbose").stdout
     assert max(map(len, table.splitlines())) <= 80 and "DIVERGES   a real difference" in table
 
 

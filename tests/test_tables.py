@@ -66,7 +66,7 @@ def test_stored_results_open_as_before_with_one_more_axis(config_with_turbo, cap
         assert results.labels == STORED_LABELS
         assert [cell.axes["turbo"] for cell in results.manifest.cells] == [False, False]
 
-    assert tfmatrix(["report", str(FORMAT_1), "--check"]) == 1
+    assert tfmatrix(["report", str(FORMAT_1), "--check", "--verbose"]) == 1
     assert capsys.readouterr().out == (ROOT / "tests/data/format-1-reports/report.txt").read_text()
 
 
