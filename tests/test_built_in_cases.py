@@ -54,6 +54,8 @@ def test_on_a_long_run_the_traced_mode_follows_the_last_bit_change(project):
 def test_the_default_matrix(project):
     shutil.copy(ROOT / "matrix.toml", project.folder)
     rows = project.run()
+    answer_and_table = "\n\n".join(project.tfmatrix("report").stdout.split("\n\n")[:2])
+    assert answer_and_table in (ROOT / "README.md").read_text()
     rows.where(against="mode").assert_agree()
     check_resnet50(rows.where(tensorflow="2.21.0", onednn=True, determinism=False, threads="default"))
     accepted = {name for row in rows if row["accepted"] for name in row["failing"]}

@@ -446,8 +446,13 @@ def test_from_python(user, monkeypatch):
 # ---- On TensorFlow
 
 
+def for_any_release(text):
+    """Leaves out what depends on which release is the newest: its number, and where the lines break."""
+    return re.sub(r"(?!2\.15\.1)\d\.\d+\.\d+", "NEWEST", " ".join(text.split()))
+
+
 @pytest.mark.tensorflow
-def test_a_project_is_checked_from_its_own_environment_with_no_flags(project, tmp_path):
+def test_the_worked_upgrade_goes_as_written_from_the_projects_own_environment(project, tmp_path):
     builder = project.sibling()
     builder.matrix(OLD, cases='["resnet50"]')
     builder.tfmatrix("build")
@@ -457,11 +462,22 @@ def test_a_project_is_checked_from_its_own_environment_with_no_flags(project, tm
 
     shutil.copytree(ROOT / "tests/scripts/churn", project.folder, dirs_exist_ok=True)
     project.write("out/metrics.json", "those of the last real run")
-    before = contents(project.folder)
 
-    text = project.tfmatrix("check", "train.py", status=1, env=shell).stdout
+    blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/worked-upgrade.md").read_text())
+    answers = []
+    for language, block in blocks:
+        if language == "diff":
+            old, new = (line[1:] for line in block.splitlines())
+            project.write("train.py", (project.folder / "train.py").read_text().replace(old, new))
+        elif language == "sh":
+            command, _, status = block.partition("# exit ")
+            before = contents(project.folder, but=["results"])
+            answers.append(project.tfmatrix(*command.split()[1:], status=int(status or 0), env=shell).stdout)
+            assert contents(project.folder, but=["results"]) == before
+        else:
+            assert for_any_release(block) in for_any_release(answers[-1])
 
-    assert re.match(r"Going from 2\.15\.1 to \S+ is not safe", text)
-    assert "train.py:29" in text
-    assert "Legacy Keras works" in text
-    assert contents(project.folder, but=["results"]) == before
+    assert len(answers) == 3
+    in_readme = re.search(r"(?ms)^```text\n(.*?)^```", (ROOT / "README.md").read_text())[1]
+    for part in in_readme.split("…"):
+        assert for_any_release(part) in for_any_release(answers[0])

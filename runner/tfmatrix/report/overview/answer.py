@@ -12,6 +12,7 @@ from tfmatrix.store.results import Results
 
 _MOST_CLAUSES = 4
 _MOST_CASES_NAMED = 3
+_MOST_CELLS_NAMED = 3
 _PLURALS = {"is": "are", "has": "have", "does": "do", "did": "did", "cannot": "cannot", "crashes": "crash"}
 
 
@@ -91,4 +92,8 @@ def _what_agrees(results: Results, by_case: Mapping[str, Sequence[Row]]) -> str:
     modes = distinct(row.mode for row in rows if row.mode != SCRIPT)
     if len(modes) > 1:
         text += f" in {both(modes)} mode"
-    return f"{text} on {cells_in_words(results, distinct(row.cell.id for row in rows))}"
+
+    cells = distinct(row.cell.id for row in rows)
+    if len(cells) == len(results.cells) > _MOST_CELLS_NAMED:
+        return f"{text} in all {len(cells)} configurations"
+    return f"{text} on {cells_in_words(results, cells)}"

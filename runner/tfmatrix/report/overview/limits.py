@@ -15,14 +15,19 @@ _MOST_CASES_NAMED = 3
 
 def smallest_difference(rows: Sequence[Row]) -> str:
     """Says how large a fault could hide in the comparisons that pass."""
+    noisy = {row.case for row in rows if weak_rows.is_weak(row.comparison)}
     sizes = []
     for row in rows:
         typical = row.comparison.measures.smallest_visible_fault
-        if typical and row.verdict in AGREEING and row.against != "repeat" and not weak_rows.is_weak(row.comparison):
+        if typical and row.verdict in AGREEING and row.against != "repeat" and row.case not in noisy:
             sizes.append(typical)
     if not sizes:
         return ""
-    return f"Differences under about {percentage(max(sizes))} would not show."
+
+    text = f"Differences under about {percentage(max(sizes))} would not show"
+    if noisy:
+        return f"{text}, and larger ones could hide in {listed(sorted(noisy), most=_MOST_CASES_NAMED)}."
+    return f"{text}."
 
 
 def noisy_cases(rows: Sequence[Row]) -> list[str]:
