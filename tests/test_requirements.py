@@ -50,6 +50,12 @@ def test_markers_choose_the_version_and_the_python(stub, platform, packages):
     assert locks.obtain(environment, stub.build_context()).packages == packages
 
 
+def test_a_build_for_other_platforms_is_blamed_on_its_line(stub):
+    environment = environment_of(stub, "prod.txt", "six\ntensorflow-cpu==2.21.0\n", "linux/arm64")
+    with pytest.raises(NotRun, match=r"tensorflow-cpu has no wheel for linux/arm64; in .*prod\.txt.*write tensorflow"):
+        locks.obtain(environment, stub.build_context())
+
+
 def test_a_pylock_gives_its_pins(stub):
     environment = environment_of(stub, "pylock.toml", PYLOCK)
     assert own_pins.lines(environment) == ["tensorflow-cpu==2.21.0"]

@@ -70,6 +70,67 @@ def test_code_and_data_from_outside_files_are_tracked(stub, elsewhere, reading):
     assert stub.run(status=1).one(against="reference")["verdict"] == "diverges"
 
 
+@pytest.mark.parametrize(
+    "asking",
+    [
+        "os.path.exists(FOLDER + '/ready')",
+        "pathlib.Path(FOLDER, 'ready').is_file()",
+        "subprocess.run(['/usr/bin/test', '-e', FOLDER + '/ready']).returncode == 0",
+        "os.system(f'/usr/bin/test -e {FOLDER}/ready') == 0",
+        "os.access('SPELT/ready', os.F_OK)",
+        "os.access(os.environ['ROOT'] + '/ready', os.F_OK)",
+    ],
+)
+def test_a_file_that_comes_later_is_noticed(stub, elsewhere, asking):
+    start = f"import pathlib, subprocess\nFOLDER = os.sep.join({list(map(str, ['', *elsewhere.parts[1:]]))})\n"
+    start += f"GAIN = 2 if {asking.replace('SPELT', str(elsewhere))} else 1\n"
+    stub.case("one", f"{start}{INPUTS}{REFERENCE}def step(x):\n    return GAIN * x\n")
+    stub.matrix(top=EAGER, axes=f'env = {{ ROOT = "{elsewhere}" }}' if "ROOT" in asking else "")
+    stub.run()
+    stub.run()
+    assert arms_run(stub) == 0
+
+    (elsewhere / "ready").touch()
+    assert stub.run(status=1).one(against="reference")["verdict"] == "diverges"
+
+
+@pytest.mark.parametrize("changed", ["nothing", "the file", "the variable"])
+def test_a_run_of_one_case_keeps_only_those_rows_of_the_others_that_still_hold(stub, elsewhere, changed):
+    gain = elsewhere / "gain"
+    gain.write_text("1")
+    stub.case("one", f"{INPUTS}def step(x):\n    return x\n")
+    stub.case("two", f"{INPUTS}def step(x):\n    return x * float(open('{gain}').read()) * float(os.environ['GAIN'])\n")
+    stub.matrix(top=f'{EAGER}\npass_env = ["GAIN"]')
+    stub.env["GAIN"] = "1"
+    stub.run()
+
+    if changed == "the file":
+        gain.write_text("2")
+    if changed == "the variable":
+        stub.env["GAIN"] = "2"
+    stub.tfmatrix("run", "--case", "one")
+    assert stub.rows().one("two")["verdict"] == ("identical" if changed == "nothing" else "not-run")
+
+
+@pytest.mark.parametrize("form", ["junit", "csv"])
+def test_a_part_of_a_matrix_says_so_to_programs_too(stub, form):
+    stub.case("one", f"{INPUTS}def step(x):\n    return x\n")
+    stub.case("two", f"{INPUTS}def step(x):\n    return x\n")
+    stub.matrix(top=EAGER)
+    stub.run("--case", "one")
+    assert "partial: only 1 of 2 cases" in stub.tfmatrix("report", "--format", form).stdout
+
+
+@pytest.mark.parametrize("quoting", ["str", "repr", "json.dumps", "os.fsencode"])
+def test_a_passed_value_of_several_lines_stays_out_of_the_results(stub, quoting):
+    stub.case("one", f"import json\ndef step():\n    raise ValueError({quoting}(os.environ['KEY']))\n")
+    stub.matrix(top=f'{EAGER}\npass_env = ["KEY"]')
+    stub.env["KEY"] = "made-up-first\nmade-up-sécond"
+    stub.run(status=1)
+    stored = b"".join(path.read_bytes() for path in (stub.folder / "results/evidence").iterdir())
+    assert b"$KEY" in stored and b"made-up" not in stored
+
+
 def test_a_named_file_is_tracked_though_python_never_opens_it(stub, elsewhere):
     gain = elsewhere / "gain"
     reading = f"import subprocess\nGAIN = float(subprocess.check_output(['/bin/cat', '{gain}']))\n"

@@ -193,14 +193,14 @@ def _with_explanations(results: Results, old: Results | None) -> Results:
     return Results(results.manifest.model_copy(update={"explanations": kept}), results.store)
 
 
-def _with_earlier_parts(report: Report, old: Results, out: Path, progress: Progress) -> Report:
+def _with_earlier_parts(report: Report, old: Results, out: Path, executor: Executor) -> Report:
     """Give what is to be stored: a run of part of a matrix does not cost the rows of the rest."""
+    progress = executor.progress
     with contextlib.suppress(Problem):  # the earlier results are damaged
-        manifest = earlier.with_rest_of(old, report.results)
-        added = len(manifest.arms) - len(report.results.manifest.arms)
-        if added:
+        manifest = earlier.with_rest_of(old, report.results, executor.still_holds)
+        if len(manifest.arms) > len(report.results.manifest.arms):
             report = _judge_and_keep_figures(_with_explanations(Results(manifest, report.results.store), old), out)
-            progress.say(f"The results in {out} keep {added} earlier arms that this run left out.")
+            progress.say(f"The results in {out} keep the earlier rows that this run left out.")
 
     lost = [found for found in old.manifest.explanations if found not in report.results.manifest.explanations]
     for case in dict.fromkeys(found.case for found in lost):
@@ -233,7 +233,7 @@ def _publish_run(executor: Executor, report: Report, out: Path) -> None:
 
     with earlier.results_in(out) as old:
         if old:
-            report = _with_earlier_parts(report, old, out, executor.progress)
+            report = _with_earlier_parts(report, old, out, executor)
 
     is_incomplete = any(row.verdict == "not-run" for row in report.rows)
     if is_incomplete and (previous := publish.keep_previous(out)):

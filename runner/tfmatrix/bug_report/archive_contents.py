@@ -173,7 +173,7 @@ def _offer_case_files(packing: Packing, store: ContentStore, case: CaseRecord, p
     for place in code_first:
         was_offered = place == case.entry and is_source(case)
         if not is_shareable(place):
-            packing.left_out.append(f"the hidden file {place}")
+            packing.left_out.append(f"the hidden or private file {place}")
         elif not was_offered:
             packing.offer(f"the file {place}", [store.blob_path(case.files[place])], privacy)
 

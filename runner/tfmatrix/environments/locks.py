@@ -178,6 +178,10 @@ def _error_for(failure: UvFailed, environment: Environment, context: BuildContex
         return NoSuchTensorFlow(version)
     if requirements.names_keras_version(environment) and failure.lacks_version_of("keras"):
         return Problem(f"keras: the index has no version {environment.keras}; use one that it has")
+    variant = own_pins.variant_line(environment, usual=package) if environment.source == "requirements" else None
+    if variant and variant.requirement and failure.lacks_wheel_of(variant.requirement.name):
+        name = variant.requirement.name
+        return NotRun(f"{name} has no wheel for {environment.platform}; in {variant.origin}, write tensorflow instead")
     if failure.lacks_wheel_of(package):
         return Unsupported(f"{no_wheel} and Python {environment.python}")
 

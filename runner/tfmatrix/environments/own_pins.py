@@ -8,6 +8,7 @@ from tfmatrix.errors import NotRun
 from tfmatrix.plan import requirement_files
 from tfmatrix.plan.cells import Environment
 from tfmatrix.plan.requirement_files import Line, RequirementFile
+from tfmatrix.plan.sources import TENSORFLOW_PACKAGE
 
 _PRIVATE_ADDRESS = re.compile(r"file:|://[^/\s]*@")
 
@@ -53,6 +54,16 @@ def refuse_what_no_lock_can_hold(environment: Environment) -> None:
                 f"{line.origin}: {requirement.name} comes from a local path or an address with credentials, which a "
                 "lock cannot hold; write its version, as `pip list --format=freeze` does, also under conda"
             )
+
+
+def variant_line(environment: Environment, usual: str) -> Line | None:
+    """Find a line that pins a build of TensorFlow for some platforms only, such as tensorflow-cpu."""
+    for line in _file_of(environment).lines:
+        name = canonicalize_name(line.requirement.name) if line.requirement else ""
+        is_variant = TENSORFLOW_PACKAGE.fullmatch(name) and name not in ("tensorflow", usual)
+        if is_variant and line.applies(environment.platform, environment.python_minor):
+            return line
+    return None
 
 
 def advice_on(failure: str, environment: Environment) -> str:

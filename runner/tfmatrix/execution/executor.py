@@ -141,6 +141,9 @@ class Executor:
             except OSError as error:
                 raise NotStored("evidence", error) from None
 
+        if self.provided(job.case):
+            self.cache.file_under(self._key_of_provisions(job.case, digest), digest)
+
         if job.task.is_arm:
             with self._counting:
                 if was_stored:
@@ -148,6 +151,19 @@ class Executor:
                 else:
                     self.ran += 1
         return digest
+
+    def _key_of_provisions(self, case: CaseRecord | None, evidence: str) -> str:
+        """What a case was given may be secret, so only the cache knows which evidence came of it."""
+        return digests.of_data(evidence, *self.provided(case))
+
+    def still_holds(self, case: CaseRecord, evidence: Evidence, fixture: Fixture | None) -> bool:
+        """Say whether all that an earlier arm took from beyond its case's files is as it was."""
+        key = self._key_of_provisions(case, digests.of_bytes(evidence.encode()))
+        if self.provided(case) and not self.cache.index_path(key).exists():
+            return False
+        if fixture and not outside.has_same_paths(self.cache, fixture.outside):
+            return False
+        return outside.has_same_paths(self.cache, evidence.outside)
 
     def stored_evidence(self, job: Job) -> str | None:
         key = self.key_of(job)

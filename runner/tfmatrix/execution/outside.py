@@ -48,15 +48,22 @@ def record(store: ContentStore, use: OutsideUse, runtime: Runtime, cells: Sequen
     return store.put_blob(json.dumps({"paths": paths, "names": names, "values": _values(names, cells)}).encode())
 
 
-def is_unchanged(store: ContentStore, digest: str | None, cells: Sequence[Cell] = ()) -> bool:
-    """Say whether all that `record` stored is still so."""
+def has_same_paths(store: ContentStore, digest: str | None) -> bool:
+    """Say whether the files and folders that `record` stored are still so."""
     if digest is None:
         return True
     try:
         recorded = json.loads(store.blob(digest))
     except Damaged:
         return False
-
-    if recorded["names"] and recorded["values"] != _values(recorded["names"], cells):
-        return False
     return all(fingerprints.of_path(path, way) == fingerprint for path, way, fingerprint in recorded["paths"])
+
+
+def is_unchanged(store: ContentStore, digest: str | None, cells: Sequence[Cell] = ()) -> bool:
+    """Say whether all that `record` stored is still so."""
+    if not has_same_paths(store, digest):
+        return False
+    if digest is None:
+        return True
+    recorded = json.loads(store.blob(digest))
+    return not recorded["names"] or recorded["values"] == _values(recorded["names"], cells)

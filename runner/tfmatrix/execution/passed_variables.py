@@ -1,6 +1,7 @@
 """The variables of the user's shell that cases get. Their values may be secret, so results hold none."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Iterable
 
@@ -24,11 +25,18 @@ def read(names: Iterable[str]) -> dict[str, str]:
     return variables
 
 
+def _spellings(value: str) -> list[str]:
+    """List the ways in which a message may hold a value: as it is, quoted, on one line, or line by line."""
+    quoted = [repr(value)[1:-1], json.dumps(value)[1:-1], repr(os.fsencode(value))[2:-1]]
+    return [value, *quoted, " ".join(value.split()), *value.splitlines()]
+
+
 def _masked(text: str, variables: dict[str, str]) -> str:
     longest_first = sorted(variables, key=lambda name: -len(variables[name]))
     for name in longest_first:
-        if len(variables[name]) >= _SHORTEST_SECRET:
-            text = text.replace(variables[name], f"${name}")
+        for spelling in _spellings(variables[name]):
+            if len(spelling) >= _SHORTEST_SECRET:
+                text = text.replace(spelling, f"${name}")
     return text
 
 

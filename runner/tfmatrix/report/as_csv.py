@@ -8,6 +8,7 @@ import math
 from tfmatrix.judge.measures import Measures
 from tfmatrix.judge.rows import Row
 from tfmatrix.plan import axes
+from tfmatrix.report import summary
 from tfmatrix.report.as_json import cell_json
 from tfmatrix.report.escaping import one_line, printable
 from tfmatrix.report.model import Report
@@ -22,8 +23,9 @@ def render(report: Report) -> str:
 
     # Text is always quoted, so that a spreadsheet that splits at semicolons starts no cell in the middle of it.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    partial = summary.what_is_missing(report.results)
     for row in report.rows:
-        writer.writerow(map(_field, _values(report, row)))
+        writer.writerow(map(_field, _values(report, row, partial)))
     return out.getvalue()
 
 
@@ -35,7 +37,7 @@ def _heads() -> list[str]:
     return heads
 
 
-def _values(report: Report, row: Row) -> list[object]:
+def _values(report: Report, row: Row, partial: str) -> list[object]:
     """Lists a row's values in the order of the heads."""
     cell = axes.with_defaults(cell_json(row.cell, report.label(row.cell)))
     axis_values = [cell[name] for name in axes.AXES]
@@ -43,7 +45,7 @@ def _values(report: Report, row: Row) -> list[object]:
     values: list[object] = [row.case, row.mode, row.against, row.verdict, row.fails, row.comparison.accepted]
     values += [cell["label"], *axis_values, cell["backend"]]
     values += dataclasses.astuple(row.comparison.measures)
-    values += [report.detail(row), "; ".join(report.notes_of(row))]
+    values += [report.detail(row), "; ".join(filter(None, [*report.notes_of(row), partial]))]
     return values
 
 

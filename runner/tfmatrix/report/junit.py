@@ -4,6 +4,7 @@ import collections
 from xml.etree import ElementTree
 
 from tfmatrix.judge.rows import Row
+from tfmatrix.report import summary
 from tfmatrix.report.escaping import printable
 from tfmatrix.report.model import Report
 
@@ -17,10 +18,23 @@ def render(report: Report) -> str:
         for row in rows:
             _add_test(suite, report, row)
 
+    partial = summary.what_is_missing(report.results)
+    if partial:
+        _add_skipped_rest(root, partial)
+
     ElementTree.indent(root)
     # ASCII with character references is right whatever the encoding of stdout.
     body = ElementTree.tostring(root, encoding="us-ascii").decode()
     return f"{_DECLARATION}\n{body}\n"
+
+
+def _add_skipped_rest(root: ElementTree.Element, message: str) -> None:
+    counts = {"tests": "1", "failures": "0", "errors": "0", "skipped": "1"}
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="tfmatrix")
+    test = ElementTree.SubElement(suite, "testcase", classname="tfmatrix", name="the rest of the matrix")
+    ElementTree.SubElement(test, "skipped", message=printable(message), type="partial")
+    for name, count in counts.items():
+        root.set(name, str(int(root.attrib[name]) + int(count)))
 
 
 def _attributes(name: str, rows: list[Row]) -> dict[str, str]:

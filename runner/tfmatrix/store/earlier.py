@@ -1,17 +1,17 @@
 """Carry over what still holds of the results that a run is about to replace."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfmatrix.errors import Problem
 from tfmatrix.store.content import ContentStore
-from tfmatrix.store.documents import Arm, Evidence, Explanation, Manifest
+from tfmatrix.store.documents import Arm, CaseRecord, Evidence, Explanation, Fixture, Manifest
 from tfmatrix.store.publish import files_of
 from tfmatrix.store.results import Results, open_results
 
 _OUT_OF_DATE = Evidence(
-    status="not-run", detail="the case or its cell has changed since it last ran; run the whole matrix again"
+    status="not-run", detail="the case, its data or its cell has changed since it last ran; run the whole matrix again"
 )
 # These differ between two runs that computed the same.
 _INCIDENTAL = {"seconds", "peak", "log", "outside"}
@@ -63,10 +63,19 @@ def explanations_for(new: Results, old: Results) -> list[Explanation]:
 # ---- The parts of the matrix that a run left out
 
 
-def _is_current(arm: Arm, old: Results, new: Results) -> bool:
+StillHolds = Callable[[CaseRecord, Evidence, Fixture | None], bool]
+
+
+def _is_current(arm: Arm, old: Results, new: Results, still_holds: StillHolds) -> bool:
     new_lock = new.cells[arm.cell].lock
     has_same_lock = new_lock is None or new_lock == old.cells[arm.cell].lock
-    return has_same_lock and old.cases[arm.case] == new.cases[arm.case]
+    if not has_same_lock or old.cases[arm.case] != new.cases[arm.case]:
+        return False
+
+    evidence = old.store.get(Evidence, arm.evidence)
+    if evidence.status in ("not-run", "unsupported"):
+        return True
+    return still_holds(new.cases[arm.case], evidence, old.fixture(arm.fixture) if arm.fixture else None)
 
 
 def _left_out(old: Results, new: Results) -> list[Arm]:
@@ -82,15 +91,16 @@ def _bring_files(arms: list[Arm], old: Results, store: ContentStore) -> None:
         store.take(path)
 
 
-def with_rest_of(old: Results, new: Results) -> Manifest:
+def with_rest_of(old: Results, new: Results, still_holds: StillHolds) -> Manifest:
     """Add to a run of part of a matrix the earlier arms of the rest. Those that are out of date become `not-run`."""
     left_out = _left_out(old, new)
-    current = [arm for arm in left_out if _is_current(arm, old, new)]
+    stale = dict.fromkeys((arm.case, arm.cell) for arm in left_out if not _is_current(arm, old, new, still_holds))
+    current = [arm for arm in left_out if (arm.case, arm.cell) not in stale]
     _bring_files(current, old, new.store)
 
     arms = [*new.manifest.arms, *current]
     out_of_date = new.store.put(_OUT_OF_DATE)
-    for case, cell in dict.fromkeys((arm.case, arm.cell) for arm in left_out if arm not in current):
+    for case, cell in stale:
         arms += [Arm(case=case, cell=cell, mode=mode, evidence=out_of_date) for mode in new.cases[case].modes]
 
     only_earlier = {arm.cell for arm in current} - {arm.cell for arm in new.manifest.arms}

@@ -134,7 +134,7 @@ def _start_journal(job: Job, tracked: list[Path]) -> None:
         return
     job.journal = outside_reads.Journal(job.folders, tracked)
     if job.request.shelter is None:  # what a captured script names is among its surroundings
-        job.journal.note_named_paths(job.case, job.request.variables)
+        job.journal.note_named_paths(job.case, {**dict(job.request.settings["env"]), **job.request.variables})
 
 
 def _do_with_downloads(job: Job, tracked: list[Path]) -> Result | RunAgain:

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from ..shared import fingerprints
-from ..shared.fingerprints import NAMED, READ
+from ..shared.fingerprints import ASKED, NAMED, READ
 from ..shared.messages import CaseSpec, OutsideUse
+from . import startup
 from .folders import JobFolders
 
 # The other kinds of line in a journal.
@@ -27,6 +28,11 @@ _NETWORK = "network"
 _SYSTEM_FOLDERS = (
     *("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/System", "/private/etc"),
     *("/usr/bin", "/usr/lib", "/usr/sbin", "/usr/share", "/usr/local/bin", "/usr/local/lib"),
+)
+# The modules through which a case asks for a variable, or about a path.
+_GO_BETWEENS = (
+    *("os", "collections.abc", "_collections_abc"),
+    *("genericpath", "pathlib", "pathlib._abc", "pathlib._local", startup.__name__),
 )
 _MOST_PATHS = 2000
 # A string that starts with a slash, up to its end or to a placeholder or a wildcard.
@@ -52,6 +58,7 @@ class Journal:
         self._usual_import_path = list(sys.path)
 
         self._watch_variables()
+        self._watch_questions()
         if sys.version_info >= (3, 8):
             sys.addaudithook(self._hear)
 
@@ -85,8 +92,31 @@ class Journal:
             self._add_path(_WRITTEN if only_writes else READ, path)
         elif event in ("os.listdir", "os.scandir", "sqlite3.connect"):
             self._add_path(READ, arguments[0])
+        elif event in ("subprocess.Popen", "os.system"):
+            self._note_command(arguments[1] if event == "subprocess.Popen" else arguments[0])
         elif event == "socket.connect" and isinstance(arguments[1], tuple):
             self._add(_NETWORK, "")
+
+    def _note_command(self, command: Any) -> None:
+        """Another program's reads cannot be heard, so the paths among its arguments count as read."""
+        arguments = command if isinstance(command, (list, tuple)) else [command]
+        for argument in map(os.fsdecode, arguments):
+            for word in (argument, *argument.split()):
+                self._add_named(word.rpartition("=")[2].strip("'\""))
+
+    def _watch_questions(self) -> None:
+        """A case may load a checkpoint only if there is one. Python tells of no such question by itself."""
+        original = os.stat
+
+        def stat(path: Any, *args: Any, **kwargs: Any) -> os.stat_result:
+            if self._is_asked_by_case():
+                self._add_path(ASKED, path)
+            return original(path, *args, **kwargs)
+
+        os.stat = stat
+        for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if original in abilities:
+                abilities.add(stat)
 
     def _watch_variables(self) -> None:
         """Only reads by the case's own code count. Libraries read the cell's settings, which shape no fixture."""
@@ -102,7 +132,7 @@ class Journal:
 
     def _is_asked_by_case(self) -> bool:
         frame: Any = sys._getframe(2)
-        while frame and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+        while frame and frame.f_globals.get("__name__") in _GO_BETWEENS:
             frame = frame.f_back
         return frame is not None and frame.f_code.co_filename.startswith(self._work)
 
@@ -111,7 +141,11 @@ class Journal:
             self._add(_VARIABLE, name)
 
     def _add_named(self, path: str) -> None:
-        if path.startswith("/") and path.strip("/") and os.path.exists(path):
+        """A file that is absent counts too, since it may come. But a text such as "/gpu:0" is no path."""
+        if not path.startswith("/") or not path.strip("/"):
+            return
+        top_folder = f"/{path.split('/')[1]}"
+        if os.path.exists(top_folder):
             self._add_path(NAMED, path)
 
     def note_named_paths(self, case: CaseSpec, variables: dict[str, str]) -> None:
@@ -133,7 +167,7 @@ class Journal:
 
 
 def _lines_by_kind(journal: Path) -> dict[str, set[str]]:
-    lines: dict[str, set[str]] = {kind: set() for kind in (READ, NAMED, _WRITTEN, _VARIABLE, _NETWORK)}
+    lines: dict[str, set[str]] = {kind: set() for kind in (READ, NAMED, ASKED, _WRITTEN, _VARIABLE, _NETWORK)}
     with contextlib.suppress(FileNotFoundError):
         for line in journal.read_text().splitlines():
             kind, name = json.loads(line)
@@ -151,11 +185,14 @@ def _fingerprint(path: str, way: str, began: float) -> str:
 def summed_up(folders: JobFolders, began: float) -> OutsideUse:
     """Read the journal of a job that has ended. `began` is the time of day at which it started."""
     lines = _lines_by_kind(folders.journal)
-    ways = dict.fromkeys(lines[READ], READ)
-    for path in lines[NAMED]:
-        is_for_output = any(_is_within(written, path) for written in lines[_WRITTEN])
-        if not is_for_output:
-            ways[path] = NAMED
+
+    def inputs_among(paths: set[str]) -> list[str]:
+        return [path for path in paths if not any(_is_within(written, path) for written in lines[_WRITTEN])]
+
+    # Where a path is used in several ways, the later one here covers the earlier.
+    ways = dict.fromkeys(inputs_among(lines[ASKED]), ASKED)
+    ways.update(dict.fromkeys(lines[READ], READ))
+    ways.update(dict.fromkeys(inputs_among(lines[NAMED]), NAMED))
 
     paths = []
     for count, (path, way) in enumerate(sorted(ways.items())):

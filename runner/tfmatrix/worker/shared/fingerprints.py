@@ -8,6 +8,7 @@ import os
 # The ways in which a job depends on a path.
 READ = "read"  # on the bytes of a file, or on the names in a folder
 NAMED = "named"  # its code names the path, and a library may read anything there without Python seeing it
+ASKED = "asked"  # its code asks whether the path exists, or for its size
 
 UNKNOWN = "unknown"  # the fingerprint of what cannot be summed up
 
@@ -54,6 +55,8 @@ def of_path(path: str, way: str) -> str:
     try:
         if not os.path.isdir(path):
             return _of_file(path) if os.path.exists(path) else "absent"
+        if way == ASKED:
+            return "a folder"
         return _of_tree(path) if way == NAMED else _of_names(path)
     except OSError as error:
         return type(error).__name__
