@@ -452,7 +452,8 @@ def for_any_release(text):
 
 
 @pytest.mark.tensorflow
-def test_the_worked_upgrade_goes_as_written_from_the_projects_own_environment(project, tmp_path):
+@pytest.mark.parametrize("checks", [1, pytest.param(3, marks=pytest.mark.exhaustive)])
+def test_the_worked_upgrade_goes_as_written_from_the_projects_own_environment(project, tmp_path, checks):
     builder = project.sibling()
     builder.matrix(OLD, cases='["resnet50"]')
     builder.tfmatrix("build")
@@ -466,6 +467,8 @@ def test_the_worked_upgrade_goes_as_written_from_the_projects_own_environment(pr
     blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/worked-upgrade.md").read_text())
     answers = []
     for language, block in blocks:
+        if language == "diff" and len(answers) == checks:
+            break
         if language == "diff":
             old, new = (line[1:] for line in block.splitlines())
             project.write("train.py", (project.folder / "train.py").read_text().replace(old, new))
@@ -477,7 +480,7 @@ def test_the_worked_upgrade_goes_as_written_from_the_projects_own_environment(pr
         else:
             assert for_any_release(block) in for_any_release(answers[-1])
 
-    assert len(answers) == 3
+    assert len(answers) == checks
     in_readme = re.search(r"(?ms)^```text\n(.*?)^```", (ROOT / "README.md").read_text())[1]
     for part in in_readme.split("…"):
         assert for_any_release(part) in for_any_release(answers[0])

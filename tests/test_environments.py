@@ -59,8 +59,9 @@ def check_old_versions(project, versions, backend):
 
 
 @pytest.mark.tensorflow
-def test_old_versions_in_virtual_environments(project):
-    check_old_versions(project, ["2.8.4", "1.15.5", "2.12.1"], "venv")
+@pytest.mark.parametrize("newer", ["2.12.1", pytest.param("2.8.4", marks=pytest.mark.exhaustive)])
+def test_old_versions_in_virtual_environments(project, newer):
+    check_old_versions(project, [newer, "1.15.5"], "venv")
 
 
 @pytest.mark.exhaustive

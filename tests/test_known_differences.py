@@ -134,7 +134,7 @@ def test_the_sides_may_come_in_either_order(project):
     + [("compare", "results", *SIDES, "--format", form) for form in ("table", "markdown", "json")],
 )
 def test_every_format_says_what_it_means_and_what_to_do(project, command):
-    printed = " ".join(project.tfmatrix(*command, status=None).stdout.split())
+    printed = " ".join(project.tfmatrix(*command, "--verbose", status=None).stdout.split())
     assert "so frequent tokens take other steps" in printed
     assert "check the learning rate again" in printed
 

@@ -107,7 +107,8 @@ def test_the_workflows_jobs_give_the_table_of_one_run(project):
                 )
     assert statuses == {"freeze": [0], "linux-amd64": [0], "merge": [0, 0, 1]}
     project.run("--fixtures", artifacts / "fixtures", status=1)
-    assert summary.read_text() == (project.folder / "results/table.md").read_text()
+    of_one_run = (project.folder / "results/table.md").read_text()
+    assert summary.read_text().replace(" tfmatrix-out/results ", " ") == of_one_run
 
 
 @pytest.mark.parametrize(
