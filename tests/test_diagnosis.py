@@ -150,6 +150,6 @@ def test_a_series_runs_the_experiments_that_apply_and_hands_on_what_they_showed(
         Experiment(applies=always, run=lambda question: Answer()),
         Experiment(applies=is_explained, run=lambda question: Answer("Second.", {"switch": "narrow"})),
     ]
-    question = Question(context=None, row=None, sides=None, side_names=("a", "b"), symptom=None)
+    question = Question(context=None, row=None, sides=None, report=None, symptom=None)
 
     assert explain.run_series(question, series) == Answer("First. Second.", {"switch": "narrow"}, explains=True)

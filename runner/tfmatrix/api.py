@@ -4,6 +4,7 @@ Work that takes time reports to a `Progress`. A function raises `Problem` if it 
 """
 
 import contextlib
+import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -356,6 +357,7 @@ def explain(
     matrix: Matrix,
     matrix_file: Path,
     *,
+    seconds_to_shrink: float,
     options: ExecutionOptions = _USUAL_OPTIONS,
     progress: Progress = _SILENT,
 ) -> Explained:
@@ -368,7 +370,7 @@ def explain(
     sides = local.sides_of(chosen, matrix)
 
     with open_executor(matrix, options, progress) as executor:
-        context = local.context_for(executor, chosen, sides)
+        context = dataclasses.replace(local.context_for(executor, chosen, sides), seconds_to_shrink=seconds_to_shrink)
         title = f"{report.title(row)}, in [{report.label(row.cell)}]"
         progress.say(wrapped(f"Explaining {title}, with the case from {matrix_file}.", _PROGRESS_WIDTH))
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmatrix import disk
-from tfmatrix.bug_report import account, archive_contents, extract, folder, issue, reported_row
+from tfmatrix.bug_report import account, archive_contents, extract, folder, issue, minimal, reported_row
 from tfmatrix.bug_report.archive_contents import Packing
 from tfmatrix.bug_report.privacy import Privacy
+from tfmatrix.bug_report.reported_row import Subject
 from tfmatrix.bug_report.script import writing
 from tfmatrix.bug_report.script.writing import Script
 from tfmatrix.judge.rows import figures_of, judge
@@ -23,13 +24,15 @@ _GITHUB_BYTES = 25_000_000
 @dataclass(frozen=True, kw_only=True)
 class Bundle:
     files: dict[str, bytes]
-    archive: Path
+    archive: Path | None
     paragraphs: list[str]
     written: list[str]
     lists: dict[str, list[str]]  # what the user should read before sharing it, by heading
 
 
-def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], scratch: Path) -> Bundle:
+def assemble(
+    whole: Results, name: str, mode: str | None, cells: Sequence[str], scratch: Path, minimal_only: bool = False
+) -> Bundle:
     """Make the bug report for the case `name`. `mode` and `cells` narrow the rows that it may be about."""
     refuse_unknown([name], dict.fromkeys(arm.case for arm in whole.manifest.arms), "--case")
     case = whole.cases[name]
@@ -44,15 +47,39 @@ def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], 
 
     rows = [row for row in report.rows if row.cell.id in picked and mode in (None, row.mode)]
     subject = reported_row.choose(results, rows)
+    if minimal_only:
+        return _minimal_only(report, subject)
+    return _with_the_users_work(report, subject, privacy, scratch)
+
+
+def _minimal_only(report: Report, subject: Subject) -> Bundle:
+    short = minimal.without_users_data(report.results, subject)
+    files = {
+        folder.ISSUE: issue.render_minimal_only(report, subject, short).encode(),
+        folder.MINIMAL: short.minimal.script.encode(),
+    }
+    paragraphs = [minimal.title(short, subject), "The report holds none of your code, data or names."]
+    written = [_file_words(name, len(data)) for name, data in files.items()]
+    return Bundle(files=files, archive=None, paragraphs=paragraphs, written=written, lists={})
+
+
+def _with_the_users_work(report: Report, subject: Subject, privacy: Privacy, scratch: Path) -> Bundle:
+    results = report.results
+    short = minimal.find(results, subject)
     paragraphs = account.paragraphs(report, subject)
     script = writing.write(results, subject, privacy, about=paragraphs)
     packing = archive_contents.plan(report, subject, privacy, script.recorded)
 
-    files = {
-        folder.ISSUE: issue.render(report, subject, script, packing.left_out).encode(),
-        folder.SCRIPT: script.text.encode(),
-        **script.beside,
-    }
+    files = {folder.ISSUE: issue.render(report, subject, script, short, packing.left_out).encode()}
+    if short:
+        files[folder.MINIMAL] = short.minimal.script.encode()
+    reproducer = {folder.SCRIPT: script.text.encode(), **script.beside}
+    files.update(reproducer)
+    lists = _lists(subject.case, script, packing, files, privacy)
+    if script.beside:
+        files[folder.SCRIPT_ZIP] = folder.zipped(reproducer)
+    to_attach = [folder.SCRIPT_ZIP if script.beside else folder.SCRIPT, folder.ZIP]
+
     archive = scratch / folder.ZIP
     archive_contents.write(archive, report, packing, more=folder.receipt(files))
 
@@ -63,7 +90,7 @@ def assemble(whole: Results, name: str, mode: str | None, cells: Sequence[str], 
         archive=archive,
         paragraphs=paragraphs,
         written=written,
-        lists=_lists(case, script, packing, files, privacy),
+        lists={f"Paste the fields of {folder.ISSUE} into the form, and attach": to_attach, **lists},
     )
 
 

@@ -1,6 +1,7 @@
 """Puts a bug report into its folder, without losing a file that someone made or edited."""
 
 import contextlib
+import io
 import json
 import os
 import zipfile
@@ -13,6 +14,8 @@ from tfmatrix.errors import Problem
 
 ISSUE = "issue.md"
 SCRIPT = "reproduce.py"
+MINIMAL = "minimal.py"
+SCRIPT_ZIP = "reproduce.zip"  # the script with all that goes beside it, since GitHub takes no folder and no .npz
 ZIP = "results.zip"
 RECEIPT = "bug-report.json"  # in the zip: the digest of each file that was written beside it
 
@@ -23,6 +26,14 @@ def receipt(files: dict[str, bytes]) -> dict[str, bytes]:
     """Make the zip's entry by which a later report knows these files."""
     written = {name: digests.of_bytes(data) for name, data in files.items()}
     return {RECEIPT: json.dumps(written).encode()}
+
+
+def zipped(files: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
 
 
 def _untouched(out: Path) -> set[str]:
@@ -47,12 +58,15 @@ def check(out: Path, source: Path) -> None:
         raise Problem(f"--out {out} would overwrite the results that it reads; name another folder")
 
 
-def write(out: Path, files: dict[str, bytes], archive: Path) -> None:
+def write(out: Path, files: dict[str, bytes], archive: Path | None) -> None:
     """Write the files and the finished zip `archive`. Nothing is replaced until everything has been written."""
     earlier = _untouched(out)
-    contents = {**files, ZIP: archive.read_bytes()}
-    for name in contents:
-        if os.path.lexists(out / name) and name not in earlier:
+    contents = dict(files)
+    if archive:
+        contents[ZIP] = archive.read_bytes()
+    for name, data in contents.items():
+        is_unchanged = (out / name).is_file() and (out / name).read_bytes() == data
+        if os.path.lexists(out / name) and name not in earlier and not is_unchanged:
             raise Problem(f"{out / name} was edited, or is not from a bug report; move it, or name another --out")
 
     with contextlib.ExitStack() as stack:

@@ -1,9 +1,10 @@
 """issue.md: the fields of TensorFlow's bug form. Each part has a budget, so that the whole fits a GitHub issue."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
-from tfmatrix.bug_report import account
+from tfmatrix.bug_report import account, folder, minimal
 from tfmatrix.bug_report.reported_row import Subject, is_captured, tensorflow_version
 from tfmatrix.bug_report.script.given_cell import variables_of
 from tfmatrix.bug_report.script.writing import Script
@@ -19,6 +20,7 @@ from tfmatrix.store.documents import CellRecord, Evidence
 _CODE_BYTES = 16_000
 _TABLE_BYTES = 14_000
 _LOG_BYTES = 6_000
+_EXPLANATION_BYTES = 3_000
 _LIST_BYTES = 2_400
 _PARAGRAPH_BYTES = 1_500
 _FIELD_BYTES = 250
@@ -26,19 +28,45 @@ _FIELD_BYTES = 250
 _CUT_MARK = " … (cut)"
 _CUT_MARK_BYTES = 12
 _END_OF_ONE_LOG = 1500  # characters
-_SHORTEST_FENCE = 3
+_LOG_INDENT = "    "
 
 
-def render(report: Report, subject: Subject, script: Script, left_out: Sequence[str]) -> str:
+def render(
+    report: Report, subject: Subject, script: Script, short: minimal.Found | None, left_out: Sequence[str]
+) -> str:
     """Write the issue. `left_out` says what the zip lacks."""
     title, *finding = account.paragraphs(report, subject)
+    if short:
+        opening = [minimal.lead(short), "It was cut from a larger step, which the attached reproduce.py runs whole."]
+        behaviour = _behaviour(report, subject, [" ".join(opening), *finding], left_out)
+        return _form(
+            report, subject, minimal.title(short, subject), behaviour, short.minimal.script, short.minimal.printed
+        )
 
+    about_code, code = _code(script, is_captured(subject.case))
+    behaviour = _behaviour(report, subject, [*finding, about_code], left_out)
+    return _form(report, subject, title, behaviour, code, _errors(report, subject))
+
+
+def render_minimal_only(report: Report, subject: Subject, short: minimal.Found) -> str:
+    """Write an issue with nothing of the user's: no name of a case, a cell, a layer or a package."""
+    paragraphs = [minimal.lead(short), *minimal.causes(short)]
+    behaviour = "\n\n".join(_shortened(paragraph, _PARAGRAPH_BYTES) for paragraph in paragraphs)
+    title = minimal.title(short, subject)
+    return _form(report, subject, title, behaviour, short.minimal.script, short.minimal.printed, custom_code="No")
+
+
+def _form(
+    report: Report, subject: Subject, title: str, behaviour: str, code: str, log: str, custom_code: str = "Yes"
+) -> str:
+    """The form itself shows its last two fields as code, so they get no fence and no prose."""
     fields = {name: _shortened(value) for name, value in _short_fields(report, subject).items()}
-    fields["Current behavior?"] = _behaviour(report, subject, finding, left_out)
-    fields["Standalone code to reproduce the issue"] = _code(script, is_captured(subject.case))
-    fields["Relevant log output"] = _log(report, subject)
+    fields["Custom code"] = custom_code
+    fields["Current behavior?"] = behaviour
+    fields["Standalone code to reproduce the issue"] = printable(code).rstrip()
+    fields["Relevant log output"] = _as_log(log)
 
-    sections = [f"### {name}\n\n{body}" for name, body in fields.items()]
+    sections = [f"### {name}\n\n{body}".rstrip() for name, body in fields.items()]
     return "\n\n".join([f"# {_shortened(title)}", *sections]) + "\n"
 
 
@@ -83,14 +111,10 @@ def _behaviour(report: Report, subject: Subject, finding: Sequence[str], left_ou
     places = account.places(report)
     settings = " ".join(f"{name}={value}" for name, value in variables_of(subject.cell).items())
 
-    explanations = []
-    for found in report.results.manifest.explanations:
-        explanations.append(f"{found.mode} in [{report.results.labels.get(found.cell)}]: {found.summary}")
-
     blocks = [_shortened(paragraph, _PARAGRAPH_BYTES) for paragraph in finding]
     blocks += [
         _shortened(f"Environment variables: {settings}", 2 * _FIELD_BYTES),
-        _bullets("What explains it", explanations, noun="explanation"),
+        _explanation(report, subject),
         _bullets("Where it fails", places.failing, noun="cell"),
         _bullets("Where it does not fail", places.passing or ["Nowhere in this matrix."], noun="cell"),
         _bullets("Where nothing is known", places.unjudged, noun="cell"),
@@ -124,40 +148,61 @@ def _table(report: Report) -> str:
     return "\n\n".join(blocks)
 
 
-def _code(script: Script, is_of_captured_script: bool) -> str:
+def _explanation(report: Report, subject: Subject) -> str:
+    """Give what `explain` found in the cell that the issue is about. What it found elsewhere may not hold there."""
+    paragraphs: list[str] = []
+    for found in report.results.manifest.explanations:
+        if found.cell == subject.row.cell.id:
+            paragraphs += found.findings.get("paragraphs") or [found.summary]
+    if not paragraphs:
+        return ""
+
+    lines = [_shortened(paragraph, _PARAGRAPH_BYTES) for paragraph in paragraphs]
+    kept = _fitting(lines, order=range(len(lines)), budget=_EXPLANATION_BYTES)
+    if len(kept) < len(lines):
+        kept.append(f"Left out for length: {counted(len(lines) - len(kept), 'more paragraph')}.")
+    return "\n\n".join(["**What explains it**", *kept])
+
+
+def _code(script: Script, is_of_captured_script: bool) -> tuple[str, str]:
+    """Give a sentence about the code field, and its content."""
+    where = "is attached"
     needs = ""
     if script.beside:
-        needs = f" Beside it go: {_shortened(', '.join(script.beside))}."
+        where = f"is in the attached {folder.SCRIPT_ZIP}"
+        needs = f" Beside it go: {', '.join(script.beside)}."
 
-    whole = _fenced(script.text, "python")
     if is_of_captured_script:
-        pointer = f"reproduce.py, which is attached, runs the script and exits 1 when the difference shows.{needs}"
-    elif _size(whole) <= _CODE_BYTES:
-        return f"It needs only TensorFlow and numpy, and exits 1 when the difference shows.{needs}\n\n{whole}"
+        about = f"reproduce.py, which {where}, runs the script and exits 1 when the difference shows.{needs}"
+    elif _size(script.text) <= _CODE_BYTES:
+        about = (
+            "The script below, reproduce.py, needs only TensorFlow and numpy, and exits 1 when the difference shows."
+        )
+        return about + needs, script.text
     else:
-        pointer = f"Left out for length: reproduce.py, which is attached. It exits 1 when the difference shows.{needs}"
+        about = f"Left out for length: reproduce.py, which {where}. It exits 1 when the difference shows.{needs}"
 
-    case = _fenced(script.case, "python")
-    if _size(case) <= _CODE_BYTES:
-        return f"{pointer} This is the computation in it:\n\n{case}"
-    return pointer
+    if _size(script.case) <= _CODE_BYTES:
+        return f"{about} The code below is the computation in it.", script.case
+    return about, f"# reproduce.py {where}."
 
 
-def _log(report: Report, subject: Subject) -> str:
+def _errors(report: Report, subject: Subject) -> str:
     """Quote each distinct error once, that of the reported arm first."""
     failures = {}
     for arm in (subject.arm, *map(report.results.load, report.results.manifest.arms)):
         if arm.evidence.status in ("error", "crash"):
             failures[arm.evidence.detail] = arm.evidence
-    if not failures:
-        return "No error was raised."
+    return "\n\n".join(map(_error_text, failures.values()))
 
-    errors = printable("\n\n".join(map(_error_text, failures.values())))
-    whole = re.sub("`{3,}", "``", errors).encode()
-    quoted = _fenced(whole[:_LOG_BYTES].decode(errors="ignore"), "shell")
+
+def _as_log(text: str) -> str:
+    """Indent it, which keeps it text in a Markdown viewer too. A row of backticks would end the form's own fence."""
+    whole = textwrap.indent(re.sub("`{3,}", "``", printable(text)), _LOG_INDENT).encode()
+    kept = whole[:_LOG_BYTES].decode(errors="ignore")
     if len(whole) > _LOG_BYTES:
-        return f"{quoted}\n\nLeft out for length: the last {len(whole) - _LOG_BYTES:,} bytes of the errors."
-    return quoted
+        return f"{kept}\n{_LOG_INDENT}[Left out for length: the last {len(whole) - _LOG_BYTES:,} bytes.]"
+    return kept
 
 
 def _error_text(evidence: Evidence) -> str:
@@ -186,13 +231,6 @@ def _shortened(raw: object, budget: int = _FIELD_BYTES) -> str:
         return words
     start = words.encode()[: budget - _CUT_MARK_BYTES]
     return start.decode(errors="ignore") + _CUT_MARK
-
-
-def _fenced(code: str, language: str) -> str:
-    """Quote code, with a fence that is longer than any row of backticks in it."""
-    longest_inside = max(map(len, re.findall("`+", code)), default=0)
-    fence = "`" * max(_SHORTEST_FENCE, longest_inside + 1)
-    return f"{fence}{language}\n{printable(code).rstrip()}\n{fence}"
 
 
 def _fitting(lines: Sequence[str], order: Iterable[int], budget: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The one row that a bug report is about."""
 
 import enum
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import ORDER, PASSING
 from tfmatrix.plan import axes, kinds
 from tfmatrix.plan.modes import REFERENCE
-from tfmatrix.store.documents import CaseRecord, CellRecord
+from tfmatrix.store.documents import CaseRecord, CellRecord, Explanation
 from tfmatrix.store.results import LoadedArm, Results
 
 FAULTS = ("diverges", "crash", "error", "unstable")
@@ -111,6 +112,7 @@ class _Worth(NamedTuple):
 
     fails: bool
     is_fault: bool
+    is_explained: bool
     shows_at_first_look: bool
     is_own_failure: bool
     weight: int
@@ -120,7 +122,14 @@ class _Worth(NamedTuple):
     unset_axes: int
 
 
-def _worth(row: Row) -> _Worth:
+def explanation_of(results: Results, row: Row) -> Explanation | None:
+    for found in results.manifest.explanations:
+        if (found.case, found.cell, found.mode, found.against) == (row.case, row.cell.id, row.mode, row.against):
+            return found
+    return None
+
+
+def _worth(results: Results, row: Row) -> _Worth:
     is_fault = row.verdict in FAULTS
     if is_fault:
         is_own_failure = row.comparison.culprits in ((), _OWN_ARM) and row.verdict != "unstable"
@@ -134,6 +143,7 @@ def _worth(row: Row) -> _Worth:
     return _Worth(
         fails=row.fails,
         is_fault=is_fault,
+        is_explained=explanation_of(results, row) is not None,
         shows_at_first_look=not closer.is_only_in_second_look(row.comparison.failing),
         is_own_failure=is_own_failure,
         weight=weight,
@@ -162,7 +172,7 @@ def choose(results: Results, rows: Sequence[Row]) -> Subject:
         raise Problem(
             f"no such row of this case was judged{reason}, so there is nothing to report; see `tfmatrix report`"
         )
-    row = max(judged, key=_worth)
+    row = max(judged, key=functools.partial(_worth, results))
 
     arms = [results.arms[row.case, row.cell.id, row.mode], results.arms[(row.case, *row.other)]]
     if blames_other_arm(row):

@@ -15,6 +15,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--mode", help="report a row of this mode; default: the row that shows a fault best")
     options.add_cells(parser, "report a row of a cell that matches")
+    parser.add_argument(
+        "--minimal-only",
+        action="store_true",
+        help="write only the short script that `explain` found, and none of your code, data or names",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
@@ -24,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
     folder.check(args.out, args.results)
     with open_results(args.results) as results, tempfile.TemporaryDirectory(prefix="tfmatrix-") as scratch:
         case = args.case or results.only_case()
-        bundle = assembling.assemble(results, case, args.mode, args.cell, Path(scratch))
+        bundle = assembling.assemble(results, case, args.mode, args.cell, Path(scratch), args.minimal_only)
         folder.write(args.out, bundle.files, bundle.archive)
 
     _print(bundle.paragraphs, lists={f"Wrote to {args.out}": bundle.written, **bundle.lists})

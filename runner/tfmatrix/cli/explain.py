@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from tfmatrix.plan.matrix import Matrix
 
 _WIDTH = 80
+_SECONDS_TO_SHRINK = 300
+
+
+def _seconds(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of seconds")
+    return int(text)
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +33,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="WHAT", help="mode, baseline, reference, same or repeat")
     parser.add_argument(
         "--matrix", type=Path, metavar="PATH", help="default: the one that made the results, or matrix.toml"
+    )
+    parser.add_argument(
+        "--shrink-seconds",
+        type=_seconds,
+        default=_SECONDS_TO_SHRINK,
+        metavar="N",
+        help=f"how long to look for a smaller graph; 0 for not at all; default: {_SECONDS_TO_SHRINK}",
     )
     options.add_backend(parser)
     options.add_script_options(parser)
@@ -40,7 +54,14 @@ def main(args: argparse.Namespace) -> int:
         _default_to_backend(args, chosen.row.cell.backend)
         matrix, source = _matrix_for(chosen, args)
         with ShownProgress() as progress:
-            explained = api.explain(chosen, matrix, source, options=options.execution(args), progress=progress)
+            explained = api.explain(
+                chosen,
+                matrix,
+                source,
+                seconds_to_shrink=args.shrink_seconds,
+                options=options.execution(args),
+                progress=progress,
+            )
 
     if args.format == "json":
         print(_as_json(explained), flush=True)
@@ -93,15 +114,16 @@ def _as_text(explained: "Explained") -> str:
     from tfmatrix.report.escaping import printable
     from tfmatrix.report.layout import wrapped
 
-    paragraph = wrapped(explained.explanation.summary, _WIDTH)
-    code = explained.explanation.findings["workaround"]
-    if not code:
-        return paragraph
+    findings = explained.explanation.findings
+    blocks = [wrapped(paragraph, _WIDTH) for paragraph in findings["paragraphs"]]
 
     # The code comes again by itself, where no wrapping breaks it for pasting.
-    if len(code) > _WIDTH:
+    code = findings["workaround"]
+    if code and len(code) > _WIDTH:
         code = _one_option_a_line(code)
-    return f"{paragraph}\n\n{printable(code)}"
+    if code:
+        blocks.append(printable(code))
+    return "\n\n".join(blocks)
 
 
 def _one_option_a_line(code: str) -> str:
@@ -119,6 +141,8 @@ def _closing(explained: "Explained") -> str:
         parts.append(f"The findings were not stored: {explained.why_not_stored}.")
     else:
         parts.append(f"The findings are stored in {explained.chosen.path}.")
+        if "minimal" in explained.explanation.findings:
+            parts.append("`tfmatrix bug-report --out report` writes minimal.py and an issue.")
 
     others = explained.chosen.other_failures
     if others:

@@ -16,7 +16,7 @@ from tfmatrix.plan import modes, support
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.documents import CaseRecord
 from tfmatrix.store.results import LoadedArm, load_evidence
-from tfmatrix.worker.shared.messages import Task
+from tfmatrix.worker.shared.messages import Result, Task
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class ExperimentContext:
     fixture: str | None  # its digest; a script has none
     looks_closer: bool = False  # whether `judge` takes a second look at a weak pair
     decisions: str | None = None  # if given, each release that `bisect` tries takes a second look with these
+    seconds_to_shrink: float = 0
 
     def run(self, setup: Setup, task: Task | None = None) -> LoadedArm:
         """Run an arm, or `task` in its place. Raises NotRun or Unsupported where the cell cannot work."""
@@ -76,6 +77,10 @@ class ExperimentContext:
 
         job = self._job(setup)
         return self._load(self.executor.evidence(dataclasses.replace(job, task=task or job.task)))
+
+    def perform(self, setup: Setup, task: Task) -> Result:
+        """Run a task whose result is too large, or too short-lived, to keep as evidence."""
+        return self.executor.perform(dataclasses.replace(self._job(setup), task=task)).result
 
     def _job(self, setup: Setup) -> Job:
         job = arm_job(self.executor, setup.cell, self.case, setup.mode, self.fixture)

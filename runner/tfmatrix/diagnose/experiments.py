@@ -1,5 +1,6 @@
 """What an experiment of `explain` is given, and what it gives back."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,9 @@ from tfmatrix.diagnose.context import ExperimentContext, Sides
 from tfmatrix.diagnose.symptom import Symptom
 from tfmatrix.judge.pairs import THEIRS
 from tfmatrix.judge.rows import Row
+from tfmatrix.report.model import Report
+
+PARAGRAPH_BREAK = "\n\n"
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Answer:
 
 
 def combined(answers: Iterable[Answer]) -> Answer:
-    """Join answers in their order. Where two have the same key the later wins, since its switch is the narrower."""
+    """Give each answer a paragraph. Where two have the same key the later wins, since its switch is the narrower."""
     texts = []
     data: dict[str, Any] = {}
     explains = False
@@ -29,7 +33,7 @@ def combined(answers: Iterable[Answer]) -> Answer:
             texts.append(answer.text)
         data.update(answer.data)
         explains = explains or answer.explains
-    return Answer(" ".join(texts), data, explains)
+    return Answer(PARAGRAPH_BREAK.join(texts), data, explains)
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,19 @@ class Question:
     context: ExperimentContext
     row: Row  # as the results have it
     sides: Sides
-    side_names: tuple[str, str]  # as a report calls them
+    report: Report  # of the row's case
     symptom: Symptom  # as it shows on this machine
     so_far: Answer = field(default_factory=Answer)  # what the earlier experiments of the same series showed
+
+    @property
+    def side_names(self) -> tuple[str, str]:
+        return self.report.sides(self.row)
+
+    @property
+    def is_between_versions(self) -> bool:
+        """Whether the two sides have other packages, and so may run other Python code."""
+        ours, theirs = (setup.cell.environment for setup in self.sides.both)
+        return dataclasses.replace(ours, platform=theirs.platform) != theirs
 
     @property
     def blames_theirs(self) -> bool:

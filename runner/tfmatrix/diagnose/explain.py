@@ -1,4 +1,4 @@
-"""List the experiments for one row, run those that apply, and write the paragraph that they add up to.
+"""List the experiments for one row, run those that apply, and write the paragraphs that they add up to.
 
 A new experiment needs a module here and a record in `EXPERIMENTS`. If it asks more of a worker than an arm, it also
 needs a task in `worker/shared/messages.py` and its module in `worker/tasks`.
@@ -9,9 +9,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tfmatrix.diagnose import between_cells, float64, inside, passes, pinning, rewrites, within_cell
+from tfmatrix.diagnose import between_cells, float64, inside, order, passes, pinning, rewrites, stages, within_cell
 from tfmatrix.diagnose.context import ExperimentContext, Sides
-from tfmatrix.diagnose.experiments import Answer, Experiment, Question, combined
+from tfmatrix.diagnose.experiments import PARAGRAPH_BREAK, Answer, Experiment, Question, combined
+from tfmatrix.diagnose.shrinking import experiment as shrinking
 from tfmatrix.diagnose.symptom import Symptom, failing
 from tfmatrix.errors import Problem
 from tfmatrix.execution.threads import in_parallel
@@ -24,7 +25,7 @@ from tfmatrix.report.phrases import listed
 from tfmatrix.store.documents import Explanation
 
 # Each inner list is a series. Its experiments run in turn, so that each can use what the earlier ones showed.
-# The series run side by side, since each mostly waits for one arm at a time. The paragraph has the order of this list.
+# The series run side by side, since each mostly waits for one arm at a time. The paragraphs have this list's order.
 EXPERIMENTS: list[list[Experiment]] = [
     [
         Experiment(applies=between_cells.applies, run=between_cells.find),
@@ -32,7 +33,13 @@ EXPERIMENTS: list[list[Experiment]] = [
         Experiment(applies=rewrites.applies, run=rewrites.find),
         Experiment(applies=within_cell.applies, run=within_cell.find),
     ],
-    [Experiment(applies=inside.applies, run=inside.find), Experiment(applies=pinning.applies, run=pinning.find)],
+    [
+        Experiment(applies=order.applies, run=order.find),
+        Experiment(applies=stages.applies, run=stages.find),
+        Experiment(applies=inside.applies, run=inside.find),
+        Experiment(applies=pinning.applies, run=pinning.find),
+        Experiment(applies=shrinking.applies, run=shrinking.find),
+    ],
     [Experiment(applies=float64.applies, run=float64.find)],
 ]
 
@@ -40,19 +47,20 @@ EXPERIMENTS: list[list[Experiment]] = [
 def explain(context: ExperimentContext, sides: Sides, row: Row, report: Report, notes: list[str]) -> Explanation:
     """Find the cause of a row. `notes` say how this machine differs from the one that made the results."""
     symptom = _symptom_here(context, sides, row)
-    question = Question(context=context, row=row, sides=sides, side_names=report.sides(row), symptom=symptom)
+    question = Question(context=context, row=row, sides=sides, report=report, symptom=symptom)
 
     opening = _opening(question, report)
     cause = _cause(question)
 
-    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None}
+    findings: dict[str, Any] = {"passes": [], "settings": [], "workaround": None, "stage": None, "ops": None}
     findings.update(opening.data)
     findings.update(cause.data)
     findings.update(explained=cause.explains, notes=notes)
 
-    parts = [opening.text, _hidden_faults(findings["faults"], symptom), cause.text]
+    parts = [opening.text, _hidden_faults(findings["faults"], symptom), *cause.text.split(PARAGRAPH_BREAK)]
     parts += [_advice(findings["workaround"], symptom), *notes]
-    summary = " ".join(filter(None, parts))
+    findings["paragraphs"] = [part for part in parts if part]
+    summary = " ".join(findings["paragraphs"])
     return Explanation(
         case=row.case, cell=row.cell.id, mode=row.mode, against=row.against, summary=summary, findings=findings
     )

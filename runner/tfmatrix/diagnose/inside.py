@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfmatrix.diagnose import layers
+from tfmatrix.diagnose import layers, sites
 from tfmatrix.diagnose.context import Setup
 from tfmatrix.diagnose.experiments import Answer, Question, combined
 from tfmatrix.diagnose.symptom import CLEAR_FALL, Symptom, judged, size
@@ -10,6 +10,7 @@ from tfmatrix.execution.threads import in_parallel
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.report.phrases import sentence
 from tfmatrix.store.results import LoadedArm
+from tfmatrix.worker.shared import names
 from tfmatrix.worker.shared.messages import Json, Watch
 
 
@@ -26,6 +27,8 @@ class _Look:
 
 def applies(question: Question) -> bool:
     if question.context.looks_closer:  # the layers would show where the noise begins, and not where the fault does
+        return False
+    if question.so_far.explains:
         return False
     return question.has_comparable_steps and _has_layers(question)
 
@@ -47,7 +50,8 @@ def _has_layers(question: Question) -> bool:
 
 def _look(question: Question, *, sparing: bool) -> _Look:
     def watch(setup: Setup) -> LoadedArm:
-        return question.context.run(setup, Watch(sparing=sparing and setup.is_traced))  # only a graph fuses ops
+        is_sparing = sparing and setup.is_traced  # only a graph fuses ops
+        return question.context.run(setup, Watch(is_sparing, is_judged=question.symptom.verdict == "diverges"))
 
     activity = "looking inside the step"
     if sparing:
@@ -74,9 +78,16 @@ def _is_still_there(symptom: Symptom, watched: Outcome) -> bool:
 
 
 def _where(question: Question, look: _Look) -> Answer:
-    differences = layers.profile(look.ours["layers"], look.theirs["layers"])
-    if not look.survives or (look.is_sparing and not differences):
+    ours = look.ours["layers"]
+    theirs = look.theirs["layers"]
+    paired = sites.in_common(ours, theirs)
+    if not look.survives or (look.is_sparing and not paired):
         return Answer("Looking inside the step ends the difference, as when it stops a fusion, so no layer is named.")
-    if differences:
-        return layers.describe(differences, spared=look.is_sparing)
-    return Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
+    if not paired:
+        return Answer("No layer's output is within reach, as when the layers run in a graph of their own.")
+    if question.symptom.verdict != "diverges":
+        return layers.describe(layers.profile(ours, theirs), spared=look.is_sparing)
+
+    findings = {finding.name: finding for finding in look.outcome.findings}
+    by_layer = {sites.site_name(site): findings[names.of_layer_output(site)] for site in paired}
+    return layers.first_diverging(by_layer, spared=look.is_sparing)

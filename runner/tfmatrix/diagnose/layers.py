@@ -7,6 +7,7 @@ from typing import Any
 from tfmatrix.diagnose.experiments import Answer
 from tfmatrix.diagnose.sites import Sites, distance, in_common, site_name
 from tfmatrix.diagnose.symptom import finite_or_none
+from tfmatrix.judge.verdicts import Finding
 from tfmatrix.judge.views import RELATIVE
 from tfmatrix.report.phrases import counted, ratio
 from tfmatrix.worker.shared.text_arrays import unpack
@@ -26,8 +27,50 @@ def profile(ours: Sites, theirs: Sites) -> dict[str, float]:
     return differences
 
 
+def size_of_finding(finding: Finding) -> float:
+    if finding.difference is None:
+        return 0.0 if finding.verdict == "identical" else math.inf
+    return finding.difference
+
+
+def first_diverging(findings: Mapping[str, Finding], spared: bool) -> Answer:
+    """Name the first layer that diverges by the rule. `findings` are by the layer's name, in the order of the calls."""
+    entries = [{"layer": name, "difference": finite_or_none(size_of_finding(each))} for name, each in findings.items()]
+    first = next((name for name, finding in findings.items() if finding.verdict == "diverges"), None)
+    data = {"first_layer": first, "jump_layer": None, "layers": entries}
+
+    opening = f"{_fusion_stopped(len(findings))} " if spared else ""
+    noun = "of these" if spared else "layer"
+    if first is None and spared:
+        return Answer(f"{opening}None of these has an output that diverges.", data)
+    if first is None:
+        layers = counted(len(findings), "layer")
+        return Answer(
+            f"No layer has an output that diverges ({layers}), so it arises outside their forward pass.", data
+        )
+
+    place = list(findings).index(first)
+    text = f"{opening}The first {noun} whose output diverges is {first} ({place + 1} of {len(findings)})"
+    text += _by(size_of_finding(findings[first]))
+    if any(finding.verdict != "identical" for finding in list(findings.values())[:place]):
+        text += "; those before it differ by no more than round-off"
+        data["jump_layer"] = first
+    return Answer(f"{text}.", data)
+
+
+def _fusion_stopped(count: int) -> str:
+    return (
+        "Reading every layer's output ends the difference, as when it stops a fusion; "
+        f"it is still there when only the layers that nothing merges are read ({count})."
+    )
+
+
+def _by(size: float) -> str:
+    return f", by {ratio(size)}" if math.isfinite(size) else ", in its shape, NaNs or infinities"
+
+
 def describe(differences: Mapping[str, float], spared: bool = False) -> Answer:
-    """Put a profile into words. `spared` says that some layers had to be left out."""
+    """Say where round-off begins, and how it grows. `spared` says that some layers had to be left out."""
     names = list(differences)
     sizes = list(differences.values())
     entries = [{"layer": name, "difference": finite_or_none(value)} for name, value in differences.items()]
@@ -35,10 +78,7 @@ def describe(differences: Mapping[str, float], spared: bool = False) -> Answer:
 
     parts = []
     if spared:
-        parts.append(
-            "Reading every layer's output ends the difference, as when it stops a fusion; "
-            f"it is still there when only the layers that nothing merges are read ({len(names)})."
-        )
+        parts.append(_fusion_stopped(len(names)))
 
     first = _first_that_differs(sizes)
     if first is None:
@@ -79,10 +119,7 @@ def _none_differs(count: int, spared: bool) -> str:
 def _growth(names: Sequence[str], sizes: Sequence[float], first: int, spared: bool) -> str:
     noun = "of these" if spared else "layer"
     text = f"The first {noun} whose output differs is {names[first]} ({first + 1} of {len(names)})"
-    if math.isfinite(sizes[first]):
-        text += f", by {ratio(sizes[first])}"
-    else:
-        text += ", in its shape, NaNs or infinities"
+    text += _by(sizes[first])
 
     later = [_size_at(names[index], sizes[index]) for index in _evenly_spaced(first, last=len(names) - 1)]
     if later:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfmatrix.bug_report.reported_row import tensorflow_version
 from tfmatrix.errors import Problem, nearest
 from tfmatrix.judge.pairs import OURS, THEIRS
 from tfmatrix.judge.rows import Row
 from tfmatrix.plan.matching import parse_selector, selects
 from tfmatrix.plan.schema import AGAINST
+from tfmatrix.plan.versions import release
 from tfmatrix.report.model import Report
 from tfmatrix.report.phrases import distinct
 from tfmatrix.store.documents import CaseRecord
@@ -78,7 +80,7 @@ def _narrowed(rows: list[Row], field: str, wanted: str | None) -> list[Row]:
     return kept
 
 
-def _rank(row: Row, baseline: str) -> tuple[int, ...]:
+def _rank(row: Row, baseline: str) -> tuple[object, ...]:
     """Put failures first and amplified rows next, and among those the rows whose sides can be brought together."""
     return (
         not row.fails,
@@ -89,8 +91,16 @@ def _rank(row: Row, baseline: str) -> tuple[int, ...]:
         row.against not in ("mode", "baseline"),
         _EXPLAINABLE.index(row.verdict),
         AGAINST.index(row.against),
+        _age(row),
         row.cell.id != baseline,
     )
+
+
+def _age(row: Row) -> list[int]:
+    """A fault within one cell is best explained on the newest version, which a bug report will be about."""
+    if not row.fails or row.against == "baseline":
+        return []
+    return [-number for number in release(tensorflow_version(row.cell))]
 
 
 def _has_no_sound_side(row: Row) -> bool:

@@ -408,6 +408,18 @@ class Arm(Record):
         return [self.evidence]
 
 
+class Minimal(Record):
+    """A short script that shows a row's fault. An explanation has it in its findings, as `minimal`."""
+
+    script: str
+    printed: str  # by the run in which it failed
+    mode: str
+    fails_in: str  # the id of the cell in which it exited with 1
+    passes_in: str | None = None  # and of one in which it exited with 0
+    passes_with_other_settings: bool = False  # whether it had that cell's settings for that
+    has_recorded_values: bool = False  # whether some of its values are the user's, and not made up
+
+
 class Explanation(Record):
     """What `explain` found for one row."""
 

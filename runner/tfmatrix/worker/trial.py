@@ -11,7 +11,7 @@ from typing import Any, Callable, NamedTuple
 from .loaders.case import Case, load_case
 from .recording import arrays
 from .recording.recorder import Outputs
-from .runners.runner import runner_class
+from .runners.runner import Runner, runner_class
 from .server.job import Job, Restart
 from .shared import names, push
 from .shared.messages import Json
@@ -30,6 +30,15 @@ _SHUFFLES = "shuffled data was given one fixed order, so how it is shuffled is n
 class Variables(NamedTuple):
     values: dict[str, Array]
     changed: set[str]  # by the last run
+
+
+def start_runner(job: Job, tracker: VariableTracker) -> Runner:
+    """Give this process the job's mode and settings."""
+    runner = runner_class(job.mode)
+    runner.choose_execution()
+    settings.apply_axes(job.request.settings)
+    settings.apply_grappler(job.mode)
+    return runner(tracker)
 
 
 class Trial:
@@ -65,12 +74,8 @@ class Trial:
             self.pushed = self.fixture.pushed
 
     def _set_up_process(self) -> None:
-        runner = runner_class(self.job.mode)
-        runner.choose_execution()
-        settings.apply_axes(self.job.request.settings)
-        settings.apply_grappler(self.job.mode)
         self._tracker = VariableTracker(follows_graphs=self.job.scheme.fixes_draws)
-        self.runner = runner(self._tracker)
+        self.runner = start_runner(self.job, self._tracker)
         if self.job.scheme.fixes_draws:
             streams.fix_draws()
             shuffles.fix_shuffles(self._notice_shuffle)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tfmatrix.bug_report.privacy import REMOVED
+from tfmatrix.bug_report.privacy import REMOVED, is_setting
 from tfmatrix.bug_report.reported_row import tensorflow_version
 from tfmatrix.bug_report.script.literals import Code, literal
 from tfmatrix.errors import Problem
@@ -73,8 +73,8 @@ def release_of(cell: CellRecord) -> Release:
     return release(tensorflow_version(cell))
 
 
-def variables_of(cell: CellRecord) -> dict[str, str]:
-    """Give the environment variables of a cell."""
+def variables_of(cell: CellRecord, settings_only: bool = False) -> dict[str, str]:
+    """Give the environment variables of a cell, or only those that steer TensorFlow and the libraries below it."""
     values = axes.with_defaults(cell.axes)
     if values[axes.ONEDNN.name] == axes.DEFAULT:  # whether it is then on depends on the CPU, so it is spelt out
         values[axes.ONEDNN.name] = cell.in_effect.get(axes.ONEDNN.name, axes.DEFAULT)
@@ -86,6 +86,8 @@ def variables_of(cell: CellRecord) -> dict[str, str]:
         variables["TF_USE_LEGACY_KERAS"] = "1"
     for axis in axes.of_part(axes.Part.SETTING):
         variables.update(axis.variables(values[axis.name]))
+    if settings_only:
+        return {name: value for name, value in variables.items() if is_setting(name) and "/" not in value}
     return variables
 
 

@@ -234,6 +234,48 @@ class Watch(Task):
 
     module = "watch"
     sparing: bool  # whether to leave out the outputs that a rewrite might merge away
+    is_judged: bool = False  # whether to record them under the nudges too, as the rule needs them
+
+
+@dataclass(frozen=True)
+class FollowStages(Task):
+    """Run an arm that records what each stage of the first step gives: layers, loss, gradients and update."""
+
+    module = "stages"
+    gradients: dict[str, ArraySpec] = field(default_factory=dict)  # what the optimizers get in the place of their own
+    makes_dense: bool = False  # whether they get sparse gradients as dense ones
+    hands_back_gradients: bool = False  # whether to run once, for the gradients that they get
+
+    def blobs(self) -> list[str]:
+        return [array.blob for array in self.gradients.values()]
+
+
+@dataclass(frozen=True)
+class TraceOps(Task):
+    """Write down the ops of the step's graphs, and the values that go into them."""
+
+    module = "trace"
+    may_crash: bool = False  # whether to say, if the process dies, at which op
+    stop_at: int | None = None  # the count of such an op, which is then written down and not run
+
+
+@dataclass(frozen=True)
+class RunOps(Task):
+    """Run the function `f` that `code` defines, as an arm runs a step. It needs a fixture, and no case."""
+
+    module = "ops"
+    is_arm = False
+    code: str
+    hands_back_values: bool = False  # whether to run it once, for its outputs in full
+
+
+@dataclass(frozen=True)
+class RunMinimal(Task):
+    """Run a script in a Python of its own, and report its exit status and what it printed."""
+
+    module = "minimal"
+    is_arm = False
+    script: str
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ An output is named by its path in what the step returns, such as `grads/dense/ke
     loss@2                    an output of the second step of a case with STEPS
     autodiff = formula        the two outputs of a SAME pair
     dense#2                   the second call of a layer, in an experiment that looks inside a step
+    layer output/dense#2      what that call returns
 """
 
 from __future__ import annotations
@@ -108,6 +109,10 @@ def members(name: str) -> list[str]:
 def of_call(layer: str, count: int) -> str:
     """The name of a layer's call, counted from 1."""
     return f"{layer}{_CALL}{count}"
+
+
+def of_layer_output(call: str) -> str:
+    return f"layer output/{call}"
 
 
 def split_call(name: str) -> tuple[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
@@ -76,13 +76,18 @@ def _truncates_products(trial: Trial) -> bool:
     return truncates_products(trial.runner.evaluate)
 
 
-def _keep_no_full_tensor(job: Job, data: Any, digest: str = "") -> str:
-    return digest or job.keep(data)  # only a full tensor comes with its digest
+def keeping_sketches_only(job: Job) -> Callable[..., str]:
+    """Make a recorder's `keep`, which passes over the full tensors."""
+
+    def keep(data: Any, digest: str = "") -> str:
+        return digest or job.keep(data)  # only a full tensor comes with its digest
+
+    return keep
 
 
 def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False, sketches_only: bool = False) -> Recording:
     """Make the evidence of a built trial. No verdict needs the full tensors, which `sketches_only` leaves out."""
-    keep = functools.partial(_keep_no_full_tensor, trial.job) if sketches_only else trial.job.keep
+    keep = keeping_sketches_only(trial.job) if sketches_only else trial.job.keep
     recorder = Recorder(keep, trial.job.scheme)
     loaded = dict(trial.state.start) if trial.case.own_weights else {}
 

@@ -46,7 +46,8 @@ def _as_mapping(returned: Any) -> Mapping[Any, Any]:
 class TappedTrial(Trial):
     """Runs one step. The outputs of its layers leave it as further outputs."""
 
-    def __init__(self, job: Job, sparing: bool) -> None:
+    def __init__(self, job: Job, sparing: bool, returns_layers: bool) -> None:
+        self._returns_layers = returns_layers
         self.taps = Taps(sparing)
         self.seen: list[Array] = []  # the layers' outputs in the last call
         super().__init__(job, self._adapt)
@@ -75,4 +76,6 @@ class TappedTrial(Trial):
         returned = super().call(inputs)
         tapped = [name for name in returned if name.startswith(_TAP)]
         self.seen = [returned.pop(f"{_TAP}{index}") for index in range(len(tapped))]
+        if self._returns_layers:
+            returned.update(zip(map(names.of_layer_output, self.taps.outputs), self.seen))
         return returned

@@ -9,7 +9,7 @@ from typing import Any, Callable, List, Tuple
 import tensorflow as tf
 
 from ...tf.wrappers import is_variable, unwrap
-from .. import hooks
+from .. import hooks, optimizer_calls
 
 Pairs = List[Tuple[Any, Any]]  # each gradient with its tf.Variable
 
@@ -35,15 +35,7 @@ class GradientListener:
         hooks.replace(tf.GradientTape, "batch_jacobian", self._unheard)
         hooks.replace(tf, "gradients", self._graph_gradients)
         hooks.replace(tf.compat.v1, "gradients", self._graph_gradients)
-
-        optimizers = tf.keras.optimizers
-        if hasattr(optimizers.Optimizer, "apply"):  # Keras 3, where apply_gradients calls it
-            hooks.replace(optimizers.Optimizer, "apply", self._apply)
-        else:
-            legacy = getattr(optimizers, "legacy", optimizers)
-            for optimizer_class in {optimizers.Optimizer, legacy.Optimizer}:
-                hooks.replace(optimizer_class, "apply_gradients", self._apply_gradients)
-        hooks.replace(tf.compat.v1.train.Optimizer, "apply_gradients", self._apply_gradients)
+        optimizer_calls.intercept(self._update)
 
     @contextlib.contextmanager
     def _inside_gradient(self) -> Iterator[None]:
@@ -73,21 +65,6 @@ class GradientListener:
         self._report(None, ys, _pairs(gradients, xs))
         return gradients
 
-    def _apply_gradients(self, original: Any, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any) -> Any:
-        given = list(grads_and_vars)
-        self._report_applied(optimizer, [pair[0] for pair in given], [pair[1] for pair in given])
-        return original(optimizer, given, *args, **kwargs)
-
-    def _apply(self, original: Any, optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
-        grads = list(grads)
-        if trainable_variables is None:
-            self._report_applied(optimizer, grads, list(optimizer._trainable_variables))
-        else:
-            trainable_variables = list(trainable_variables)
-            self._report_applied(optimizer, grads, trainable_variables)
-        return original(optimizer, grads, trainable_variables)
-
-    def _report_applied(self, optimizer: Any, gradients: list[Any], variables: list[Any]) -> None:
-        # An optimizer that scales the loss hands the true gradients to the one inside it.
-        if not hasattr(optimizer, "inner_optimizer"):
-            self._applied(_pairs(gradients, variables))
+    def _update(self, optimizer: Any, gradients: list[Any], variables: list[Any], apply: Callable[[Any], Any]) -> Any:
+        self._applied(_pairs(gradients, variables))
+        return apply(gradients)
