@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from tfmatrix.bug_report import account, folder, minimal
-from tfmatrix.bug_report.reported_row import Subject, is_captured, tensorflow_version
+from tfmatrix.bug_report.reported_row import Subject, explanation_of, is_captured, tensorflow_version
 from tfmatrix.bug_report.script.given_cell import variables_of
 from tfmatrix.bug_report.script.writing import Script
 from tfmatrix.plan import axes
@@ -153,7 +153,10 @@ def _explanation(report: Report, subject: Subject) -> str:
     paragraphs: list[str] = []
     for found in report.results.manifest.explanations:
         if found.cell == subject.row.cell.id:
-            paragraphs += found.findings.get("paragraphs") or [found.summary]
+            told = found.findings.get("paragraphs") or [found.summary]
+            repeats_finding = len(told) > 1 and found is explanation_of(report.results, subject.row)
+            is_confirmed = found.findings.get("verdict_here") == found.findings.get("verdict")
+            paragraphs += told[1:] if repeats_finding and is_confirmed else told
     if not paragraphs:
         return ""
 

@@ -11,7 +11,7 @@ from tfmatrix.diagnose.symptom import finite_or_none
 from tfmatrix.judge.pairs import THEIRS, judge_pair
 from tfmatrix.judge.verdicts import Finding
 from tfmatrix.plan import modes
-from tfmatrix.report.phrases import listed, ratio
+from tfmatrix.report.phrases import both, listed, ratio
 from tfmatrix.worker.shared import names
 from tfmatrix.worker.shared.messages import ArraySpec, FollowStages, Observation
 from tfmatrix.worker.shared.stages import Stage
@@ -36,6 +36,11 @@ class _Event:
     optimizer: str = ""
     is_sparse: bool = False
 
+    @property
+    def follows_from_layers(self) -> bool:
+        """An update or a reported loss that differs by itself has another cause."""
+        return self.kind in ("target", "gradient") or self.stage == Stage.FORWARD.value
+
 
 @dataclass(frozen=True)
 class _Followed:
@@ -47,6 +52,15 @@ class _Followed:
 
     def diverging(self, stage: Stage) -> list[_Event]:
         return [event for event in self.events if event.stage == stage.value and self.diverges(event)]
+
+    def first_lead(self) -> _Event | None:
+        """A layer's difference is a lead only if it reaches something that the step goes on to use or return."""
+        diverging = list(filter(self.diverges, self.events))
+        beyond_layers = [event for event in diverging if event.kind != "layer"]
+        takes_gradients = any(event.kind == "target" for event in self.events)
+        if any(event.follows_from_layers or not takes_gradients for event in beyond_layers):
+            return diverging[0]
+        return next(iter(beyond_layers), None)
 
 
 def applies(question: Question) -> bool:
@@ -68,7 +82,7 @@ def find(question: Question) -> Answer:
     followed = _follow(question, FollowStages())
     if followed is None:
         return Answer()
-    first = next(filter(followed.diverges, followed.events), None)
+    first = followed.first_lead()
     if first is None:
         return _nothing_op_by_op(question, followed)
 
@@ -204,13 +218,13 @@ def _agreeing_before(stage: Stage, followed: _Followed) -> str:
     earlier = list(Stage)[: list(Stage).index(stage)]
     seen = [each for each in earlier if any(event.stage == each.value for event in followed.events)]
     agreeing = [_WORDS[each] for each in seen if not followed.diverging(each)]
-    return f"There is no more than round-off in {listed(agreeing)}." if agreeing else ""
+    return f"There is no more than round-off in {both(agreeing)}." if agreeing else ""
 
 
 def _by(followed: _Followed, event: _Event) -> str:
     finding = followed.findings[event.name]
     if finding.difference is None:
-        return f" ({finding.why})"
+        return f": it {finding.why}"
     return f", by {ratio(finding.difference)}"
 
 

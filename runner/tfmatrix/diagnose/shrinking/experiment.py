@@ -14,6 +14,7 @@ from tfmatrix.plan import modes
 from tfmatrix.report.phrases import both, counted
 from tfmatrix.store.documents import Minimal
 from tfmatrix.worker.shared.messages import Cause, Failure, Observation, TraceOps
+from tfmatrix.worker.shared.stages import Stage
 
 _MOST_OPS_NAMED = 8
 # A script can run its ops in these modes. A session's graph is tried as a tf.function.
@@ -25,6 +26,8 @@ def applies(question: Question) -> bool:
     if not question.context.fixture or not question.context.seconds_to_shrink:
         return False
     if question.sides.against not in ("mode", "baseline") or question.symptom.outcome.unlike_draws:
+        return False
+    if question.so_far.data.get("stage") in (Stage.LOADING.value, Stage.UPDATE.value):  # the ops have neither
         return False
     if any(setup.mode not in _MODES for setup in question.sides.both):
         return False

@@ -33,6 +33,17 @@ def _is_eager_tensor(value: Any) -> bool:
     return isinstance(value, tf.Tensor) and hasattr(value, "numpy")
 
 
+def _without_masked_steps(tensor: Any) -> Array:
+    """What a layer gives at a step that its mask excludes counts for nothing, and differs between versions of Keras."""
+    values = arrays.as_array(tensor)
+    mask = getattr(tensor, "_keras_mask", None)
+    if not _is_eager_tensor(mask) or tuple(mask.shape) != values.shape[: mask.shape.rank] or values.dtype.kind == "O":
+        return values
+    kept = values.copy()
+    kept[~mask.numpy().astype(bool)] = 0
+    return kept
+
+
 def _clock() -> int:
     """Eager tensors are numbered as they are made, so a number tells in which stage one was."""
     return tf.identity(False)._id
@@ -127,11 +138,9 @@ class _StagedTrial(Trial):
         yield
         self.stage = outer
 
-    def _path_of(self, variable: Any) -> str | None:
-        for path, known in self._current_inventory().variables.items():
-            if known is unwrap(variable):
-                return path
-        return None
+    def _paths_of(self, variables: list[Any]) -> list[str | None]:
+        paths = {id(known): path for path, known in self._current_inventory().variables.items()}
+        return [paths.get(id(unwrap(variable))) for variable in variables]
 
     # ---- The hooks
 
@@ -145,7 +154,7 @@ class _StagedTrial(Trial):
         path = next((path for path, known in self.inventory.layers.items() if known is layer), None)
         tensors = [value for value in tf.nest.flatten(output) if _is_eager_tensor(value)]
         if path and tensors and not isinstance(layer, tf.keras.Model):
-            self.events.add(Stage.FORWARD, "layer", path, tensors[0])
+            self.events.add(Stage.FORWARD, "layer", path, _without_masked_steps(tensors[0]))
         return output
 
     def _loss(self, original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -165,11 +174,11 @@ class _StagedTrial(Trial):
         with self._within(Stage.GRADIENTS):
             gradients = original(tape, target, sources, *args, **kwargs)
 
-        for source, gradient in zip(tf.nest.flatten(sources), tf.nest.flatten(gradients)):
+        for path, gradient in zip(self._paths_of(tf.nest.flatten(sources)), tf.nest.flatten(gradients)):
             if isinstance(gradient, (tf.Tensor, tf.IndexedSlices)):
                 with tape.stop_recording() if tape._recording else contextlib.nullcontext():
                     dense = tf.convert_to_tensor(gradient)
-                self.events.add(Stage.GRADIENTS, "gradient", self._path_of(source) or "an input", dense)
+                self.events.add(Stage.GRADIENTS, "gradient", path or "an input", dense)
         return gradients
 
     def _update(self, optimizer: Any, gradients: list[Any], variables: list[Any], apply: Callable[[Any], Any]) -> Any:
@@ -179,7 +188,7 @@ class _StagedTrial(Trial):
             return apply(gradients)
 
         self.events.optimizers.append(optimizer)
-        paths = [self._path_of(variable) for variable in variables]
+        paths = self._paths_of(variables)
         keys = [f"{len(self.events.optimizers)}/{path}" if path else "" for path in paths]
         given = [self._gradient_to_give(key, gradient) for key, gradient in zip(keys, gradients)]
         with self._within(Stage.UPDATE):
