@@ -1,5 +1,6 @@
 """Other hosts, through a real sshd on loopback."""
 
+import json
 import shutil
 import subprocess
 
@@ -119,3 +120,34 @@ def test_a_macs_chip_is_read_from_sysctl():
     assert found.cpu == "Apple M1"
     assert found.instruction_sets == ["neon"]
     assert found.memory == 1024
+
+
+def on_host(project, place, server):
+    """Write a matrix whose one cell is in Docker or behind SSH, and give the variables that a command needs for it."""
+    project.copy_cases("argmin_relu")
+    if place == "docker":
+        project.matrix(axes="onednn = true")
+        return {"TFMATRIX_BACKEND": "docker"}
+    project.matrix(axes=f'onednn = true\nhost = "native"\n[hosts.native]{HOSTS.partition("[hosts.native]")[2]}')
+    return server.variables
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("place", ["docker", "ssh"])
+def test_explain_works_in_docker_and_over_ssh(project, server, base_image, place):
+    variables = on_host(project, place, server)
+    assert project.run(status=1, env=variables).one(mode="graph", against="mode")["cell"]["backend"] == place
+
+    found = json.loads(project.tfmatrix("explain", "--format", "json", env=variables).stdout)
+    assert (found["passes"], found["ops"]) == (["arithmetic_optimization"], ["Relu", "ArgMin"])
+    assert "eager:" in found["minimal"]["printed"]
+
+
+@pytest.mark.tensorflow
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("place", ["docker", "ssh"])
+def test_bisect_works_in_docker_and_over_ssh(project, server, base_image, place):
+    variables = on_host(project, place, server)
+    words = ["bisect", "argmin_relu", "--old", "2.21.0", "--new", "2.22.0", "--format", "json"]
+    found = json.loads(project.tfmatrix(*words, env=variables).stdout)
+    assert (found["first_new"], found["followed"]) == ("2.22.0", "verdict")

@@ -64,8 +64,8 @@ def find(question: Question) -> Answer:
         with context.executor.progress.doing("running minimal.py"):
             found = minimal.make(question, bench, search.best, search.shown)
     except minimal.NoScript as why:
-        return Answer(f"{text} There is no minimal.py, since {why}.", data, explains=search.is_finished)
-    return Answer(f"{text} {_about_script(found, question)}", {**data, "minimal": found.model_dump()}, explains=True)
+        return Answer(f"{text} There is no minimal.py, since {why}.", data)
+    return Answer(f"{text} {_about_script(found, question)}", {**data, "minimal": found.model_dump()})
 
 
 def _trace(question: Question) -> dict[str, Any] | None:
