@@ -128,7 +128,7 @@ def on_host(project, place, server):
     if place == "docker":
         project.matrix(axes="onednn = true")
         return {"TFMATRIX_BACKEND": "docker"}
-    project.matrix(axes=f'onednn = true\nhost = "native"\n[hosts.native]{HOSTS.partition("[hosts.native]")[2]}')
+    project.matrix(axes='onednn = true\nhost = "native"\n[hosts]\nnative = { ssh = "remote" }')
     return server.variables
 
 

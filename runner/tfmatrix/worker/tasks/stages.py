@@ -36,7 +36,7 @@ def _is_eager_tensor(value: Any) -> bool:
 def _without_masked_steps(tensor: Any) -> Array:
     """What a layer gives at a step that its mask excludes counts for nothing, and differs between versions of Keras."""
     values = arrays.as_array(tensor)
-    mask = getattr(tensor, "_keras_mask", None)
+    mask: Any = getattr(tensor, "_keras_mask", None)
     if not _is_eager_tensor(mask) or tuple(mask.shape) != values.shape[: mask.shape.rank] or values.dtype.kind == "O":
         return values
     kept = values.copy()
