@@ -73,7 +73,8 @@ TWO_FAULTS = """
 
 
 def explain(project, case, *words, results="results"):
-    return json.loads(project.tfmatrix("explain", results, "--case", case, "--format", "json", *words).stdout)
+    flags = ["--format", "json", "--shrink-seconds", "0", *words]  # test_shrinking.py is about that
+    return json.loads(project.tfmatrix("explain", results, "--case", case, *flags).stdout)
 
 
 def refusal(project, *words):
@@ -144,7 +145,8 @@ def test_says_when_looking_inside_ends_the_difference(ran):
 
 def test_findings_are_stored_once_and_shown(ran):
     summary = explain(ran, "argmin_relu")["summary"]
-    printed = ran.tfmatrix("explain", "--case", "argmin_relu", "--mode", "graph", "--cell", "onednn=true").stdout
+    flags = ["--mode", "graph", "--cell", "onednn=true", "--shrink-seconds", "0"]
+    printed = ran.tfmatrix("explain", "--case", "argmin_relu", *flags).stdout
     assert max(map(len, printed.splitlines())) <= 80
     assert summary in " ".join(printed.split())
 

@@ -65,7 +65,7 @@ def ran(shared_project):
     project.copy_cases("explain/leaky_inside_network", "argmin_relu", "matmul_row_bias", "large_ids", "xla_max_nan")
     project.write("payroll.py", TRAINING_SCRIPT)
     plain = [f'"cases/{name}.py"' for name in ("leaky_inside_network", "argmin_relu", "matmul_row_bias", "large_ids")]
-    others = ['{ file = "cases/xla_max_nan.py", modes = ["eager", "xla"] }', '{ capture = "payroll.py" }']
+    others = ['{ case = "cases/xla_max_nan.py", modes = ["eager", "xla"] }', '{ capture = "payroll.py" }']
     project.matrix(f"[{BASELINE}, {NEW}]", f"[{', '.join(plain + others)}]", axes="onednn = true")
     project.run(status=1)
     return project
