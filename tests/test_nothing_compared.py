@@ -151,6 +151,12 @@ def test_outputs_that_are_all_nan_get_a_note(tmp_path, printed):
         assert "Only NaN or infinity in every cell and mode: y." in printed(*command)
 
 
+def test_outputs_that_are_all_nan_are_not_called_the_same(tmp_path, printed):
+    text = printed("report", on_both_sides(tmp_path, eager=only_nan, graph=only_nan))
+    assert text.startswith("Nothing failed, but nothing was compared either")
+    assert "a only NaN or infinity only NaN or infinity" in text
+
+
 def test_a_step_that_is_nan_but_for_a_counter_is_not_called_safe(tmp_path, printed):
     results = on_both_sides(tmp_path, eager=lambda x: {**only_nan(x), "iterations": np.ones((), np.int64)})
     assert json.loads(printed("compare", results, *SIDES, "--format", "json"))["answer"] == "cannot-tell"

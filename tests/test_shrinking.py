@@ -62,11 +62,9 @@ def minimal_script(project, case, *words):
 @pytest.fixture(scope="module")
 def ran(shared_project):
     project = shared_project
-    project.copy_cases("explain/leaky_inside_network", "argmin_relu", "matmul_row_bias", "large_ids", "xla_max_nan")
+    project.copy_cases("explain/leaky_inside_network", "argmin_relu", "large_ids")
     project.write("payroll.py", TRAINING_SCRIPT)
-    plain = [f'"cases/{name}.py"' for name in ("leaky_inside_network", "argmin_relu", "matmul_row_bias", "large_ids")]
-    others = ['{ case = "cases/xla_max_nan.py", modes = ["eager", "xla"] }', '{ capture = "payroll.py" }']
-    project.matrix(f"[{BASELINE}, {NEW}]", f"[{', '.join(plain + others)}]", axes="onednn = true")
+    project.matrix(f"[{BASELINE}, {NEW}]", '["cases/*.py", { capture = "payroll.py" }]', axes="onednn = true")
     project.run(status=1)
     return project
 
@@ -101,12 +99,6 @@ def test_two_versions_of_an_op_are_told_apart(ran):
     assert "expected = np.array(" in found["minimal"]["script"] and found["minimal"]["passes_in"]
 
 
-@pytest.mark.parametrize(("case", "ops"), [("matmul_row_bias", ["MatMul", "AddV2"]), ("xla_max_nan", ["Max"])])
-def test_an_error_and_a_fault_of_xla_shrink_too(ran, case, ops):
-    found = explain(ran, case, "--against", "mode")
-    assert found["ops"] == ops and not found["minimal"]["has_recorded_values"]
-
-
 def test_a_scripts_report_can_do_without_all_that_is_the_users(ran):
     refusal = ran.tfmatrix("bug-report", "--case", "payroll", "--out", "none", "--minimal-only", status=2).stderr
     assert "run `tfmatrix explain`" in refusal
@@ -127,6 +119,23 @@ def test_the_search_stops_when_its_time_is_up(ran):
     assert explain(ran, "leaky_inside_network", "--cell", "tensorflow=2.21.0", "--shrink-seconds", "0")["ops"] is None
     found = explain(ran, "leaky_inside_network", "--cell", "tensorflow=2.21.0", "--shrink-seconds", "1")
     assert {"Mul", "Maximum"} <= set(found["ops"])
+
+
+def test_a_check_is_followed_and_neither_its_words_nor_a_needless_variable_are_shown(project):
+    step = """
+    def inputs():
+        return {"p": np.float32([0.25, 1.0])}
+
+    def step(p):
+        return tf.debugging.check_numerics(tf.math.log((1.0 - p) + 1e-9), "bluebird's odds")
+    """
+    project.case("odds", step)
+    project.matrix(axes='env = { TF_PROJECT = "bluebird" }')
+    project.run(status=1)
+    assert explain(project, "odds")["ops"] == ["Sub", "AddV2", "Log", "CheckNumerics"]
+
+    out = minimal_script(project, "odds", "--minimal-only").parent
+    assert "bluebird" not in (out / "issue.md").read_text() + (out / "minimal.py").read_text()
 
 
 @pytest.mark.exhaustive
@@ -188,5 +197,5 @@ def test_every_known_fault_gets_a_script_or_a_reason(project, case, mode, onednn
     else:
         assert "minimal" in found, found["summary"]
         script = minimal_script(project, case)
-        print(script.read_text(), found["minimal"]["has_recorded_values"])
+        print(script.read_text())
         reproduce(project, script, "2.21.0", status=1)

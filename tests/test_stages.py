@@ -24,10 +24,35 @@ MODEL = """
             loss = tf.reduce_sum(y**2) * LOSS_FACTOR
         return {"y": y, "loss": loss, "grads": tape.gradient(loss, model.trainable_variables)}
 """
+BETWEEN_LAYERS = """
+    def build():
+        layers = {name: tf.keras.layers.Dense(8) for name in ("first", "innocent")}
+        layers["innocent"](layers["first"](tf.ones((1, 8))))
+        return layers
+
+    def step(model, x):
+        return model["innocent"](model["first"](x) * (1.2 if IS_NEW else 1.0))
+"""
+LOOP = """
+    def build():
+        return tf.Variable(tf.ones(8)), tf.keras.optimizers.SGD(0.1)
+
+    def step(model, x):
+        weight, optimizer = model
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.tanh(x * weight))
+        gradient = tf.clip_by_norm(tape.gradient(loss, weight), 0.5 if IS_NEW else 1.0)
+        optimizer.apply_gradients([(gradient, weight)])
+        AFTERWARDS
+        return loss
+"""
 OWN_CASES = {
     "in_a_layer": f"{MODEL}\n    ACTIVATION = 'hard_sigmoid'\n    LOSS_FACTOR = 1.0\n",
     "in_the_loss": f"{MODEL}\n    ACTIVATION = 'tanh'\n    LOSS_FACTOR = 1.5 if IS_NEW else 1.0\n",
     "does_not_build": f"{MODEL}\n    ACTIVATION = 'unknown' if IS_NEW else 'tanh'\n    LOSS_FACTOR = 1.0\n",
+    "between_layers": BETWEEN_LAYERS,
+    "clipped": LOOP.replace("AFTERWARDS", "None"),
+    "after_the_update": LOOP.replace("AFTERWARDS", "optimizer.lr"),
     "swapped": "    def step(x):\n        return [tf.sin(x), tf.cos(x)][:: -1 if IS_NEW else 1]\n",
     "turned": "    def step(x):\n        return tf.sin(x)[:: -1 if IS_NEW else 1]\n",
 }
@@ -52,6 +77,9 @@ def explain(shared_project):
     [
         ("does_not_build", "loading", None, "before the first step"),
         ("in_a_layer", "forward", "gate", "whose output diverges is gate"),
+        ("between_layers", "forward", None, "goes into the layer innocent differs already"),
+        ("clipped", "gradients", None, "differs when it reaches the optimizer"),
+        ("after_the_update", "update", None, "in the code that follows the update"),
         ("in_the_loss", "loss", None, "round-off in the forward pass"),
         ("reported_loss", "loss", None, "though the gradients and the update agree"),
         ("module_holds_layers", "gradients", None, "gradient of project/kernel"),

@@ -22,8 +22,8 @@ def step(x):
 """
 
 
-def cost_against_baseline(project, rounds):
-    cells = f'env = [{{ ROUNDS = "1" }}, {{ ROUNDS = "{rounds}", TWIN = "1" }}]'
+def cost_against_baseline(project, usual, rounds):
+    cells = f'env = [{{ ROUNDS = "{usual}" }}, {{ ROUNDS = "{rounds}", TWIN = "1" }}]'
     project.matrix(top='modes = "graph"', axes=cells)
     return project.run("--cost", status=None).one(against="baseline")["cost"]
 
@@ -31,10 +31,12 @@ def cost_against_baseline(project, rounds):
 def main(tries=20):
     with harness.project() as project:
         project.case("products", CASE)
-        ratios = [cost_against_baseline(project, rounds=4)["step"]["ratio"] for _ in range(max(1, tries // 5))]
+        # These steps are long enough that the fixed cost of a call does not count.
+        costs = [cost_against_baseline(project, usual=16, rounds=64) for _ in range(max(1, tries // 5))]
+        ratios = [cost["step"]["ratio"] for cost in costs]
         print("4 times the work is reported as:", ", ".join(f"{ratio:.2f}" for ratio in ratios))
 
-        twins = [cost_against_baseline(project, rounds=1) for _ in range(tries)]
+        twins = [cost_against_baseline(project, usual=1, rounds=1) for _ in range(tries)]
         quiet = [cost for cost in twins if not any(figure["clear"] for figure in cost.values())]
         print(f"A cell against its twin shows no clear change in {len(quiet)} of {tries} tries.")
     print(f"On {harness.machine()}")

@@ -63,7 +63,7 @@ def title(found: Found, subject: Subject) -> str:
     elif subject.check is Check.CRASH:
         what = f"a crash in {mode} mode"
     elif subject.check is Check.BASELINE and found.passing:
-        what = f"other values in {mode} mode than {_beside(found.passing, found.failing)}"
+        what = f"other values in {mode} mode than {_beside(found.passing, found)}"
     else:
         other = subject.other_mode if mode == subject.mode else subject.mode
         what = f"other values in {mode} mode than in {other} mode"
@@ -76,12 +76,13 @@ def lead(found: Found) -> str:
         f"The script below, minimal.py, needs only TensorFlow. On {version} it prints the log below, and exits with 1."
     )
     if found.passing:
-        text += f" It exits with 0 {_beside(found.passing, found.failing)}."
+        text += f" It exits with 0 {_beside(found.passing, found)}."
     return text
 
 
-def _beside(cell: CellRecord, other: CellRecord) -> str:
-    """Say what sets a cell apart from another, without the names that the user gave to cells, hosts or variables."""
+def _beside(cell: CellRecord, found: Found) -> str:
+    """Say what sets a cell apart from the failing one, without the names that the user gave to cells or hosts."""
+    other = found.failing
     parts = []
     if tensorflow_version(cell) != tensorflow_version(other):
         parts.append(f"in TensorFlow {tensorflow_version(cell)}")
@@ -93,10 +94,10 @@ def _beside(cell: CellRecord, other: CellRecord) -> str:
         if axis is not axes.ENV and value != other.axes.get(axis.name, axis.default):
             parts.append(f"with {axis.words(value)}")
 
-    other_variables = variables_of(other, settings_only=True)
-    for name, value in variables_of(cell, settings_only=True).items():
-        if name in cell.axes[axes.ENV.name] and other_variables.get(name) != value:
-            parts.append(f"with {name}={value}")
+    variables = variables_of(cell, settings_only=True)
+    for name in found.minimal.variables:
+        if variables.get(name) != variables_of(other, settings_only=True).get(name):
+            parts.append(f"with {name}={variables[name]}" if name in variables else f"without {name}")
     return " and ".join(parts) or "in another installation"
 
 

@@ -58,7 +58,7 @@ def explain(context: ExperimentContext, sides: Sides, row: Row, report: Report, 
     findings.update(explained=cause.explains, notes=notes)
 
     parts = [opening.text, _hidden_faults(findings["faults"], symptom), *cause.text.split(PARAGRAPH_BREAK)]
-    parts += [_advice(findings["workaround"], symptom), *notes]
+    parts += [_advice(findings, question), *notes]
     findings["paragraphs"] = [part for part in parts if part]
     summary = " ".join(findings["paragraphs"])
     return Explanation(
@@ -143,11 +143,21 @@ def _hidden_faults(faults: Sequence[str], symptom: Symptom) -> str:
     return f"There is a fault in {listed(faults)}."
 
 
-def _advice(workaround: str | None, symptom: Symptom) -> str:
+def _advice(findings: dict[str, Any], question: Question) -> str:
+    workaround = findings["workaround"]
     if not workaround:
         return ""
 
     code = ", ".join(f"`{line}`" for line in workaround.splitlines())
-    if symptom.verdict in FAILING:
+    if question.sides.against == "mode" and _other_side_is_worse(findings, question):
+        _, theirs = question.side_names
+        return f"This brings the two sides together, but it is {theirs} that is wrong here: {code}."
+    if question.symptom.verdict in FAILING:
         return f"To work around it: {code}."
     return f"To bring the two sides together: {code}."
+
+
+def _other_side_is_worse(findings: dict[str, Any], question: Question) -> bool:
+    """Say whether the reference blames it, or it alone has a NaN or an infinity that float64 does not."""
+    distances = findings.get("float64")
+    return question.blames_theirs or bool(distances and distances["against"] is None and distances["row"] is not None)

@@ -16,6 +16,7 @@ from tfmatrix.worker.shared import names
 from tfmatrix.worker.shared.messages import ArraySpec, FollowStages, Observation
 from tfmatrix.worker.shared.stages import Stage
 
+_OF_LAYERS = ("input", "layer")
 _WORDS = {
     Stage.LOADING: "loading",
     Stage.FORWARD: "the forward pass",
@@ -31,7 +32,7 @@ class _Event:
 
     name: str
     stage: str
-    kind: str  # layer, target, gradient, variable, reported or output
+    kind: str  # input (of a layer), layer, target, gradient, applied (to an optimizer), variable, reported or output
     label: str
     optimizer: str = ""
     is_sparse: bool = False
@@ -56,7 +57,7 @@ class _Followed:
     def first_lead(self) -> _Event | None:
         """A layer's difference is a lead only if it reaches something that the step goes on to use or return."""
         diverging = list(filter(self.diverges, self.events))
-        beyond_layers = [event for event in diverging if event.kind != "layer"]
+        beyond_layers = [event for event in diverging if event.kind not in _OF_LAYERS]
         takes_gradients = any(event.kind == "target" for event in self.events)
         if any(event.follows_from_layers or not takes_gradients for event in beyond_layers):
             return diverging[0]
@@ -101,12 +102,19 @@ def _op_by_op(sides: Sides) -> Sides:
 def _where_it_stops(question: Question) -> Answer:
     sides = _op_by_op(question.sides)
     stopping = sides.theirs if question.symptom.outcome.culprits == (THEIRS,) else sides.ours
-    stopped_in = question.context.run(stopping, FollowStages()).evidence.extra.get("stopped_in")
-    if not stopped_in:
+    seen = question.context.run(stopping, FollowStages()).evidence.extra
+    if "stopped_in" not in seen:
         return Answer()
 
-    stage = Stage(stopped_in)
-    where = "before the first step, as the work is loaded or built" if stage is Stage.LOADING else f"in {_WORDS[stage]}"
+    stage = Stage(seen["stopped_in"])
+    if stage is Stage.LOADING:
+        where = "before the first step, as the work is loaded or built"
+    elif seen["is_inside"]:
+        where = f"in {_WORDS[stage]}"
+    elif stage is Stage.FORWARD:
+        where = "in the forward pass, or before any gradient is taken"
+    else:
+        where = f"in the code that follows {_WORDS[stage]}"
     return Answer(f"The error comes {where}.", {"stage": stage.value}, explains=True)
 
 
@@ -148,7 +156,7 @@ def _merged(ours: list[_Event], theirs: list[_Event]) -> list[_Event]:
     early = [event for event in events if event.kind == "output" and event.stage == Stage.FORWARD.value]
     events = [event for event in events if event not in early]
     targets = [place for place, event in enumerate(events) if event.kind == "target"]
-    first = targets[0] if targets else sum(event.kind == "layer" for event in events)
+    first = targets[0] if targets else sum(event.kind in _OF_LAYERS for event in events)
     return events[:first] + early + events[first : first + 1] + reported_loss + lost + events[first + 1 :]
 
 
@@ -232,6 +240,10 @@ def _what_differs(event: _Event, followed: _Followed) -> str:
     by = _by(followed, event)
     if event.kind == "layer":
         return f"The first layer whose output diverges is {event.label}{by}."
+    if event.kind == "input":
+        return f"What goes into the layer {event.label} differs already{by}, so look at the code before that layer."
+    if event.kind == "applied":
+        return f"The tape's own agree, but that of {event.label} differs when it reaches the optimizer{by}."
     if event.kind == "target":
         return f"The value whose gradient is taken differs{by}."
     if event.kind == "gradient":

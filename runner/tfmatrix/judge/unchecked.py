@@ -66,3 +66,9 @@ def only_repeats(rows: Sequence[Row]) -> bool:
     """Say whether the rows of a case pass with each arm compared with nothing but its own repeat."""
     judged = [row for row in rows if row.verdict not in ("unsupported", "ran")]
     return bool(judged) and all(row.against == "repeat" and row.verdict in AGREEING for row in judged)
+
+
+def only_not_finite(rows: Sequence[Row]) -> bool:
+    """Say whether rows agree, but in little else than NaNs and infinities."""
+    agreeing = [row for row in rows if row.verdict in AGREEING and row.against != "repeat"]
+    return bool(agreeing) and all(row.comparison.is_mostly_not_finite for row in agreeing)

@@ -82,6 +82,10 @@ def _clear_changes(change: CostChange) -> list[str]:
             found.append(f"{name} takes {_in_words(ratio, 'as long', seconds)}")
     if change.memory.is_clear:
         found.append(f"peak memory is {_in_words(change.memory, 'as large', disk.size_words)}")
+    if found and not change.step.is_clear:
+        found.append(
+            f"a step takes {times(change.step.low)} to {times(change.step.high)} times as long, no clear change"
+        )
     return found
 
 

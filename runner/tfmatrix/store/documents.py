@@ -414,6 +414,7 @@ class Minimal(Record):
     script: str
     printed: str  # by the run in which it failed
     mode: str
+    variables: list[str] = []  # those of the matrix's `env` that it needs
     fails_in: str  # the id of the cell in which it exited with 1
     passes_in: str | None = None  # and of one in which it exited with 0
     passes_with_other_settings: bool = False  # whether it had that cell's settings for that

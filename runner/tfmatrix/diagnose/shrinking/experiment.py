@@ -1,5 +1,6 @@
 """The experiment of `explain` that finds the smallest graph with a row's fault."""
 
+import dataclasses
 import time
 from typing import Any
 
@@ -9,7 +10,7 @@ from tfmatrix.diagnose.shrinking import minimal
 from tfmatrix.diagnose.shrinking.bench import Bench
 from tfmatrix.diagnose.shrinking.program import Program
 from tfmatrix.diagnose.shrinking.search import Search
-from tfmatrix.judge.pairs import THEIRS
+from tfmatrix.judge.pairs import OURS, THEIRS
 from tfmatrix.plan import modes
 from tfmatrix.report.phrases import both, counted
 from tfmatrix.store.documents import Minimal
@@ -25,19 +26,31 @@ _MODES[modes.SESSION.name] = modes.GRAPH
 def applies(question: Question) -> bool:
     if not question.context.fixture or not question.context.seconds_to_shrink:
         return False
-    if question.sides.against not in ("mode", "baseline") or question.symptom.outcome.unlike_draws:
+    sides = _sides_with_the_fault(question)
+    if sides is None or question.symptom.outcome.unlike_draws:
         return False
     if question.so_far.data.get("stage") in (Stage.LOADING.value, Stage.UPDATE.value):  # the ops have neither
         return False
-    if any(setup.mode not in _MODES for setup in question.sides.both):
+    if any(setup.mode not in _MODES for setup in sides.both):
         return False
 
-    arms = question.context.run_all(question.sides.both)
+    arms = question.context.run_all(sides.both)
     has_passed_a_limit = any(arm.evidence.limit for arm in arms)
     return question.symptom.verdict in ("diverges", "error", "crash") and not has_passed_a_limit
 
 
+def _sides_with_the_fault(question: Question) -> Sides | None:
+    """A wrong value needs a second side that runs the same ops. An error or a crash needs only its own."""
+    sides = question.sides
+    if sides.against in ("mode", "baseline"):
+        return sides
+    if question.symptom.has_stopped and OURS in question.symptom.outcome.culprits:
+        return Sides(sides.ours, sides.ours, "repeat")
+    return None
+
+
 def find(question: Question) -> Answer:
+    question = dataclasses.replace(question, sides=_sides_with_the_fault(question) or question.sides)
     context = question.context
     deadline = time.monotonic() + context.seconds_to_shrink
 
@@ -72,8 +85,13 @@ def _trace(question: Question) -> dict[str, Any] | None:
     """Trace on the side that stops, if one does, since only its graph is sure to lead there."""
     culprits = question.symptom.outcome.culprits
     side = question.sides.theirs if culprits == (THEIRS,) else question.sides.ours
-    setup = Setup(side.cell, modes.GRAPH.name)
+    trace = _trace_in(question, Setup(side.cell, modes.GRAPH.name))
+    if (trace is None or not trace["nodes"]) and not side.is_traced:  # the step may work only op by op
+        return _trace_in(question, side)
+    return trace
 
+
+def _trace_in(question: Question, setup: Setup) -> dict[str, Any] | None:
     result = question.context.perform(setup, TraceOps())
     if isinstance(result, Failure) and result.cause is Cause.SIGNAL:
         died = question.context.perform(setup, TraceOps(may_crash=True))
@@ -94,8 +112,8 @@ def _sides_for_ops(sides: Sides, has_xla: bool) -> Sides:
 
 def _why_not_in_the_ops(question: Question) -> str:
     return (
-        f"the graph's ops alone do not show the {question.symptom.noun}. It lies in the Python code that chooses "
-        "them, such as Keras's, or in a variable's own op, a string, a branch or a loop"
+        f"the graph's ops alone do not show the {question.symptom.noun}. It may lie in the Python code that chooses "
+        "them, such as Keras's, or in what is not followed: an assertion, a variable's own op, a string or a loop"
     )
 
 

@@ -1,6 +1,7 @@
 """Turn the smallest program into minimal.py, and run that where it should fail and where it should pass."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from tfmatrix.execution.jobs import Job
 from tfmatrix.execution.threads import in_parallel
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan import modes
+from tfmatrix.plan.axes import ENV
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.documents import CellRecord, Minimal
 from tfmatrix.worker.shared.messages import Observation, RunMinimal
@@ -35,44 +37,72 @@ def make(question: Question, bench: Bench, program: Program, shown: Shown) -> Mi
     if not script.can_be_written(program):
         raise NoScript("it needs more recorded values than a short script can list")
 
-    records = question.report.results.cells
-    failing = sides.ours.cell
-    passing = _passing_cell(question, sides)
-    check = _check(bench, program, shown, sides, records[sides.theirs.cell.id])
+    check = _check(bench, program, shown, sides, question.report.results.cells[sides.theirs.cell.id])
+    scripts = _Scripts(question, program, check, sides, _passing_cell(question, sides))
 
-    def script_for(cell: Cell) -> str:
-        other = sides.theirs.cell if cell == failing else failing
+    # The variables of the matrix's `env` may name the user's project, so the script gets only those that it needs.
+    own = scripts.own_variables
+    for needed in dict.fromkeys([(), *((name,) for name in own), tuple(own)]):
+        found = scripts.tried_with(needed)
+        if found:
+            return found
+    raise NoScript("as a script of their own, those ops do not show the fault where they should, and there alone")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scripts:
+    """One program's scripts for the failing cell, which is the first side's, and for a passing one if there is any."""
+
+    question: Question
+    program: Program
+    check: script.Check
+    sides: Sides
+    passing: list[Cell]
+
+    @property
+    def own_variables(self) -> list[str]:
+        cells = [self.sides.ours.cell, *self.passing]
+        return sorted({name for cell in cells for name in cell.settings[ENV.name]})
+
+    def _text(self, cell: Cell, without: list[str]) -> str:
+        records = self.question.report.results.cells
+        other = self.sides.theirs.cell if cell == self.sides.ours.cell else self.sides.ours.cell
         try:
-            return script.write(program, check, records[cell.id], records[other.id])
+            text = script.write(self.program, self.check, records[cell.id], records[other.id], without)
         except Problem as problem:
             raise NoScript(str(problem)) from None
+        if not script.is_short(text):
+            raise NoScript(f"it does not fit {script.MOST_LINES} lines")
+        return text
 
-    if not script.is_short(script_for(failing)):
-        raise NoScript(f"it does not fit {script.MOST_LINES} lines")
-
-    def run(cell: Cell) -> dict[str, Any]:
+    def _run(self, cell: Cell, without: list[str]) -> dict[str, Any]:
+        task = RunMinimal(self._text(cell, without), unset=self.own_variables)
         try:
-            result = question.context.executor.perform(Job(cell, RunMinimal(script_for(cell)))).result
+            result = self.question.context.executor.perform(Job(cell, task)).result
         except (NotRun, Unsupported):
             return {}
         return result.extra if isinstance(result, Observation) else {}
 
-    there, *elsewhere = in_parallel(run, [failing, *passing], 2)
-    passes = [ended.get("status") for ended in elsewhere] == [_DOES_NOT_SHOW]
-    if there.get("status") != _SHOWS:
-        raise NoScript("the fault does not show when those ops run as a script of their own")
-    if sides.against == "baseline" and not passes:
-        raise NoScript("as a script of their own, those ops do not tell the two cells apart")
+    def tried_with(self, variables: Sequence[str]) -> Minimal | None:
+        failing = self.sides.ours.cell
+        without = [name for name in self.own_variables if name not in variables]
+        there, *elsewhere = in_parallel(functools.partial(self._run, without=without), [failing, *self.passing], 2)
 
-    return Minimal(
-        script=script_for(failing),
-        printed=there["printed"],
-        mode=sides.ours.mode,
-        fails_in=failing.id,
-        passes_in=passing[0].id if passes else None,
-        passes_with_other_settings=passes and script_for(passing[0]) != script_for(failing),
-        has_recorded_values=any(value.is_users_data for value in program.given.values()),
-    )
+        passes = [ended.get("status") for ended in elsewhere] == [_DOES_NOT_SHOW]
+        if there.get("status") != _SHOWS or (self.sides.against == "baseline" and not passes):
+            return None
+
+        text = self._text(failing, without)
+        return Minimal(
+            script=text,
+            printed=there["printed"],
+            mode=self.sides.ours.mode,
+            variables=list(variables),
+            fails_in=failing.id,
+            passes_in=self.passing[0].id if passes else None,
+            passes_with_other_settings=passes and self._text(self.passing[0], without) != text,
+            has_recorded_values=any(value.is_users_data for value in self.program.given.values()),
+        )
 
 
 def _check(bench: Bench, program: Program, shown: Shown, sides: Sides, other_cell: CellRecord) -> script.Check:

@@ -86,7 +86,7 @@ _FOR_INTEGERS = [
     Counting(1, 1),
     *_repeating((-1,), (1, 0), (100,), (2**24 + 1,), (2**31 - 1,)),
 ]
-_FOR_TRUTHS = _repeating((1,), (0,), (1, 0), (0, 1))
+_FOR_TRUTHS = _repeating((1,), (0,), (1, 0), (0, 1), (1, 0, 0))
 
 
 def for_array(array: Array) -> list[Pattern]:

@@ -1,5 +1,6 @@
 """Write minimal.py for a program that shows a fault."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,11 +30,14 @@ class Check:
     opening: tuple[str, ...] = ()  # what must come before TensorFlow's import
 
 
-def write(program: Program, check: Check, cell: CellRecord, other_cell: CellRecord) -> str:
-    """`cell` gives the settings. One that was left to TensorFlow is spelt out if `other_cell` has chosen it."""
+def write(program: Program, check: Check, cell: CellRecord, other_cell: CellRecord, without: Collection[str]) -> str:
+    """`cell` gives the settings, but for the variables `without`.
+
+    A setting that was left to TensorFlow is spelt out if `other_cell` has chosen it.
+    """
     variables = []
     for name, value in given_cell.variables_of(cell, settings_only=True).items():
-        if name != _ONLY_FOR_KERAS:
+        if name != _ONLY_FOR_KERAS and name not in without:
             variables.append(f"{name}={literal(value)}")
     settings = given_cell.work_out(cell, other_cell, kinds.CASE).setting_lines.text.splitlines()
 

@@ -35,6 +35,7 @@ class Search:
     def run(self) -> None:
         with contextlib.suppress(_OutOfTime):
             self._fewer_ops()
+            self._ones_for_large_values()
             self._smaller_shapes()
             if self._simpler_values():
                 self._smaller_shapes()
@@ -134,6 +135,12 @@ class Search:
                 settled.add(lengths[0])
         self._take_all(simpler.with_one_shorter_axis)
         self._take_first(simpler.with_fewer_axes(self.best))
+
+    def _ones_for_large_values(self) -> None:
+        """This comes before the shapes, since a sum that is cut to the shortest that fails may not fail with ones."""
+        for tensor, value in self.best.given.items():
+            if value.is_users_data and value.size > code.MOST_LISTED:
+                self._take_first(simpler.with_made_up_value(self.best, tensor, most=1))
 
     def _simpler_values(self) -> bool:
         before = self.best

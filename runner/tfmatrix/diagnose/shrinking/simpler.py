@@ -26,7 +26,7 @@ def _parts(length: int) -> list[range]:
     parts = [whole[:1], whole[:2], whole[:half], whole[-half:]]
     if length <= MOST_LISTED:
         parts += [whole[:-1], whole[1:]]
-    return [part for part in dict.fromkeys(parts) if len(part) < length]
+    return [part for part in dict.fromkeys(parts) if 0 < len(part) < length]
 
 
 def _cut(value: Value, axes: list[int], part: range) -> Value:
@@ -82,9 +82,9 @@ def with_fewer_axes(program: Program) -> Iterator[Program]:
         yield program.with_values(squeezed)
 
 
-def with_made_up_value(program: Program, tensor: int) -> Iterator[Program]:
+def with_made_up_value(program: Program, tensor: int, most: int | None = None) -> Iterator[Program]:
     value = program.given[tensor]
-    for pattern in patterns.for_array(value.array):
+    for pattern in patterns.for_array(value.array)[:most]:
         yield program.with_values({tensor: value.filled(pattern)})
 
 

@@ -18,7 +18,11 @@ _PLURALS = {"is": "are", "has": "have", "does": "do", "did": "did", "cannot": "c
 
 def _for_several(predicate: str) -> str:
     verb, space, rest = predicate.partition(" ")
-    return _PLURALS.get(verb, verb.removesuffix("s")) + space + rest.replace(" it runs", " they run")
+    return (
+        _PLURALS.get(verb, verb.removesuffix("s"))
+        + space
+        + rest.replace(" it runs", " they run").replace(" its ", " their ")
+    )
 
 
 def _names(cases: Sequence[str]) -> str:
@@ -70,7 +74,8 @@ def with_problems(results: Results, by_case: Mapping[str, Sequence[Row]], told: 
 def without_problems(results: Results, by_case: Mapping[str, Sequence[Row]], accepted: Sequence[Told]) -> str:
     compared = {}
     for case, rows in by_case.items():
-        if any(row.verdict in AGREEING or row.comparison.accepted for row in rows) and not unchecked.only_repeats(rows):
+        has_values = any(row.verdict in AGREEING or row.comparison.accepted for row in rows)
+        if has_values and not unchecked.only_repeats(rows) and not unchecked.only_not_finite(rows):
             compared[case] = rows
     others = [case for case in by_case if case not in compared]
     if not compared:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tfmatrix.judge import unchecked
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import AGREEING, FAILING, ORDER
 from tfmatrix.report.overview.problem_words import Told
@@ -12,6 +13,7 @@ _SAME = "same"
 _ROUND_OFF = "round-off"
 _ONLY_RAN = "ran, nothing compared"
 _ONLY_REPEATS = "repeats itself"
+_NOT_FINITE = "only NaN or infinity"
 _NO_BASELINE = "works; no baseline to match"
 _IMPOSSIBLE = "not possible"
 _NOT_ASKED = "not run"
@@ -109,6 +111,8 @@ def _how_it_passes(own_rows: Sequence[Row], all_rows: Sequence[Row]) -> str:
         return _IMPOSSIBLE
     if not verdicts & set(AGREEING):
         return _ONLY_RAN
+    if unchecked.only_not_finite(own_rows):
+        return _NOT_FINITE
 
     against_baseline = [row for row in own_rows if row.against == "baseline" and row.verdict != "unsupported"]
     if against_baseline and all(row.verdict in FAILING for row in against_baseline):

@@ -9,6 +9,7 @@ from tfmatrix.report.model import Report
 from tfmatrix.report.overview import answer, compatibility, limits, places
 from tfmatrix.report.overview.compatibility import Table
 from tfmatrix.report.overview.problem_words import Teller, Told
+from tfmatrix.report.phrases import distinct, listed
 from tfmatrix.store.results import Results
 
 _BASELINE = "(baseline)"
@@ -46,7 +47,21 @@ class Overview:
             text = answer.without_problems(self._results, self.report.by_case, self.accepted)
 
         interrupted = "The run was interrupted." if self._results.manifest.interrupted else ""
-        return " ".join(filter(None, [interrupted, text, summary.what_is_missing(self._results)]))
+        return " ".join(filter(None, [interrupted, text, self._past_limits(), summary.what_is_missing(self._results)]))
+
+    def _past_limits(self) -> str:
+        """Only `compare` fails for these, but nobody should read past them."""
+        manifest = self._results.manifest
+        measured = [(told.case, told.change) for told in self.costs() if told.change]
+        slow = distinct(case for case, change in measured if change.step.is_past(manifest.max_slowdown))
+        large = distinct(case for case, change in measured if change.memory.is_past(manifest.max_memory_growth))
+
+        parts = []
+        if slow:
+            parts.append(f"Past max_slowdown: {listed(slow)}.")
+        if large:
+            parts.append(f"Past max_memory_growth: {listed(large)}.")
+        return " ".join(parts)
 
     @functools.cached_property
     def table(self) -> Table:

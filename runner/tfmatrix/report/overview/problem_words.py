@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmatrix.judge import known
+from tfmatrix.judge.pairs import THEIRS
 from tfmatrix.judge.problems import DistinctProblem, Kind
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import PartKind
@@ -155,8 +156,8 @@ class Teller:
             return f"{_size(row)} {_CURE_FOR_UNSTABLE}"
 
         parts = [_size(row)]
-        if len(row.wrong) == 1:
-            parts.append("The case's own reference tells which side is right.")
+        if len(row.wrong) == 1 and row.against in ("mode", "baseline"):
+            parts.append(f"The case's own reference agrees with {_right_side(row)}.")
         for difference in known.among(row.comparison.failing):
             parts.append(f"Keras 3 changed {difference.title}. {difference.advice}")
         if not row.comparison.failing[0].known:
@@ -211,6 +212,12 @@ def _selector(results: Results, cell_id: str) -> str:
     return f"{ID}={cell.id}"
 
 
+def _right_side(row: Row) -> str:
+    if row.against == "baseline":
+        return "the other configuration" if row.wrong == (THEIRS,) else "the baseline"
+    return f"{row.mode if row.wrong == (THEIRS,) else row_words.other_mode(row)} mode"
+
+
 def _size(row: Row) -> str:
     worst, *others = row.comparison.failing
     example = sentences.example_of(worst, row.comparison)
@@ -223,7 +230,7 @@ def _size(row: Row) -> str:
         text = f"The output {worst.name} differs by {ratio(worst.difference)}{example}."
 
     if others:
-        text = f"{text.removesuffix('.')}, and {counted(len(others), 'other')} too."
+        text = f"{text.removesuffix('.')}, and {counted(len(others), 'other output')} too."
     return text
 
 

@@ -276,6 +276,7 @@ class RunMinimal(Task):
     module = "minimal"
     is_arm = False
     script: str
+    unset: list[str]  # the cell's variables that its reader will not have
 
 
 @dataclass(frozen=True)

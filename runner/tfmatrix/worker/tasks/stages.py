@@ -88,6 +88,7 @@ class _StagedTrial(Trial):
     def __init__(self, job: Job, task: FollowStages) -> None:
         self.events = _Events()
         self.stage = Stage.LOADING  # an exception leaves it at the stage that raised
+        self.is_inside_stage = False  # or else the last of its calls has returned
         self._task = task
         self._nudge = 0
         self._is_in_step = False
@@ -132,11 +133,12 @@ class _StagedTrial(Trial):
 
     @contextlib.contextmanager
     def _within(self, stage: Stage) -> Iterator[None]:
-        outer = self.stage
+        was_inside = self.is_inside_stage
         self.stage = stage
+        self.is_inside_stage = True
         self.events.began.setdefault(stage, _clock())
         yield
-        self.stage = outer
+        self.is_inside_stage = was_inside
 
     def _paths_of(self, variables: list[Any]) -> list[str | None]:
         paths = {id(known): path for path, known in self._current_inventory().variables.items()}
@@ -147,15 +149,21 @@ class _StagedTrial(Trial):
     def _layer(self, original: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._is_listening:
             return original(layer, *args, **kwargs)
-        if self.stage is Stage.LOADING:
+        if not self.is_inside_stage:
             self.stage = Stage.FORWARD
 
-        output = original(layer, *args, **kwargs)
         path = next((path for path, known in self.inventory.layers.items() if known is layer), None)
-        tensors = [value for value in tf.nest.flatten(output) if _is_eager_tensor(value)]
-        if path and tensors and not isinstance(layer, tf.keras.Model):
-            self.events.add(Stage.FORWARD, "layer", path, _without_masked_steps(tensors[0]))
+        if not path or isinstance(layer, tf.keras.Model):
+            return original(layer, *args, **kwargs)
+        self._note_first_tensor("input", path, args)
+        output = original(layer, *args, **kwargs)
+        self._note_first_tensor("layer", path, output)
         return output
+
+    def _note_first_tensor(self, kind: str, layer: str, nested: Any) -> None:
+        tensors = [value for value in tf.nest.flatten(nested) if _is_eager_tensor(value)]
+        if tensors:
+            self.events.add(Stage.FORWARD, kind, layer, _without_masked_steps(tensors[0]))
 
     def _loss(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._is_listening:
@@ -164,7 +172,7 @@ class _StagedTrial(Trial):
             return original(*args, **kwargs)
 
     def _gradient(self, original: Any, tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
-        if not self._is_listening or self.stage is Stage.GRADIENTS:
+        if not self._is_listening or (self.stage is Stage.GRADIENTS and self.is_inside_stage):
             return original(tape, target, sources, *args, **kwargs)
 
         for tensor in filter(_is_eager_tensor, tf.nest.flatten(target)):
@@ -189,6 +197,9 @@ class _StagedTrial(Trial):
 
         self.events.optimizers.append(optimizer)
         paths = self._paths_of(variables)
+        for path, gradient in zip(paths, gradients):
+            if path and gradient is not None:
+                self.events.add(Stage.GRADIENTS, "applied", path, tf.convert_to_tensor(gradient))
         keys = [f"{len(self.events.optimizers)}/{path}" if path else "" for path in paths]
         given = [self._gradient_to_give(key, gradient) for key, gradient in zip(keys, gradients)]
         with self._within(Stage.UPDATE):
@@ -278,9 +289,10 @@ def run(job: Job, task: FollowStages) -> Recording | Observation:
         trial.run(0)
     except Unsupported:
         raise
-    except Exception as error:
-        stage = trial.stage if trial else Stage.LOADING
-        return Observation({"stopped_in": stage.value, "exception": type(error).__name__})
+    except Exception:
+        if trial is None:
+            return Observation({"stopped_in": Stage.LOADING.value, "is_inside": True})
+        return Observation({"stopped_in": trial.stage.value, "is_inside": trial.is_inside_stage})
 
     stored = arrays.save_all(job, trial.events.gradients)
     return Observation({"gradients": {key: dataclasses.asdict(array) for key, array in stored.items()}})

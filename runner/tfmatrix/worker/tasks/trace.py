@@ -1,34 +1,26 @@
-"""Write down the ops of the graphs that a step runs, with the values that go into them.
-
-Only ops that turn numbers into numbers are written down. The others run too, such as those that read a variable or
-draw random numbers, and what they give counts as an input. `diagnose/shrinking/program.py` reads the result.
-"""
+"""Follow a step op by op, and write its ops down: those of its graphs, or in eager mode those that it runs."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
-import keyword
-import math
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context, core, execute
+from tensorflow.python.framework import op_def_library, op_def_registry
 
 from ..capture import hooks
 from ..loaders.case import Case
-from ..recording import arrays
 from ..recording.recorder import Outputs
 from ..server.job import Job
-from ..shared.messages import Json, Observation, TraceOps
+from ..shared.messages import Observation, TraceOps
 from ..shared.scheme import Array
 from ..tf.interpreter import Interpreter, Op, Value, plain
 from ..trial import Trial
+from .op_notes import Notes, can_be_written
 
 _MOST_OPS = 20_000
-# These only tell a GPU that a product is part of a gradient, and older versions do not know them.
-_HINTS = ("grad_a", "grad_b", "grad_x", "grad_y")
 _execute = execute.execute
 
 
@@ -36,65 +28,22 @@ class _Enough(BaseException):
     """Ends the step early. Like SystemExit, it passes `except Exception`."""
 
 
-def _is_number(dtype: Any) -> bool:
-    is_numeric = dtype.is_floating or dtype.is_integer or dtype.is_complex or dtype.is_bool
-    return is_numeric and not dtype.name.startswith(("float8", "float4", "int4", "uint4", "int2", "uint2"))
-
-
-def _output_dtypes(op: Op) -> list[Any]:
-    dtypes = []
-    for argument in op.definition.output_arg:
-        if argument.type_list_attr:
-            dtypes += plain(op.attributes[argument.type_list_attr])
+def _op_called(name: str, flat_attributes: Any, inputs: list[Value]) -> Op:
+    """Describe an op that Python asks for. Its attributes are names and values in turn, with None for a default."""
+    given = dict(zip(flat_attributes[::2], flat_attributes[1::2])) if flat_attributes else {}
+    definition = op_def_registry.get(name)
+    attributes = {}
+    for attribute in definition.attr:
+        value = given.get(attribute.name)
+        if value is None:
+            attributes[attribute.name] = attribute.default_value
         else:
-            dtype = op.attributes[argument.type_attr].type if argument.type_attr else argument.type
-            dtypes += [tf.as_dtype(dtype)] * op.count_of(argument)
-    return dtypes
+            attributes[attribute.name] = op_def_library.value_to_attr_value(value, attribute.type, attribute.name)
+    return Op(definition, attributes, inputs)
 
 
-def _is_list(argument: Any) -> bool:
-    return bool(argument.number_attr or argument.type_list_attr)
-
-
-def _can_be_written(op: Op) -> bool:
-    definition = op.definition
-    if definition.is_stateful or not hasattr(tf.raw_ops, definition.name) or not op.output_count:
-        return False
-    if any("func" in attribute.type or "tensor" in attribute.type for attribute in definition.attr):
-        return False
-    if len(definition.output_arg) > 1 and any(map(_is_list, definition.output_arg)):
-        return False
-    return all(map(_is_number, [value.tensor.dtype for value in op.inputs] + _output_dtypes(op)))
-
-
-def _as_code(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_as_code, value))}]"
-    if isinstance(value, tf.DType):
-        return f"tf.{value.name}"
-    if isinstance(value, bytes):
-        return json.dumps(value.decode())
-    if isinstance(value, float):
-        return str(np.float32(value)) if math.isfinite(value) else f'float("{value}")'
-    return repr(value)
-
-
-def _parameter(name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) else name
-
-
-def _attributes_to_write(op: Op) -> list[list[str]]:
-    """Leave out those that have their default, and those that follow from the inputs."""
-    implied = set(_HINTS)
-    for argument in op.definition.input_arg:
-        implied.update([argument.type_attr, argument.number_attr, argument.type_list_attr])
-
-    written = []
-    for attribute in op.definition.attr:
-        value = op.attributes[attribute.name]
-        if attribute.name not in implied and value != attribute.default_value:
-            written.append([_parameter(attribute.name), _as_code(plain(value))])
-    return written
+def _has_plain_attributes(name: str) -> bool:
+    return not any("func" in attribute.type for attribute in op_def_registry.get(name).attr)
 
 
 def _run_eagerly(op: Op) -> list[Value]:
@@ -106,81 +55,50 @@ def _run_eagerly(op: Op) -> list[Value]:
     return [Value(tensor) for tensor in outputs or []]
 
 
-class _Notes:
-    """The ops so far. Each tensor has a number."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self.nodes: list[Json] = []
-        self.given: list[Json] = []  # the tensors that no node makes
-        self.outputs: list[int] = []
-        self.numbers: dict[Value, int] = {}
-        self._count = 0
-
-    def _new_number(self) -> int:
-        self._count += 1
-        return self._count
-
-    def _number_of_input(self, value: Value) -> int:
-        if value not in self.numbers:
-            self.numbers[value] = self._new_number()
-            stored = dataclasses.asdict(arrays.save(self._job, arrays.as_array(value.tensor)))
-            self.given.append({"number": self.numbers[value], "stored": stored, "is_constant": value.is_constant})
-        return self.numbers[value]
-
-    def add(self, op: Op) -> list[int]:
-        """Write an op down before it runs, since it may fail. Returns the numbers of its outputs."""
-        inputs = iter(op.inputs)
-        arguments = []
-        for argument in op.definition.input_arg:
-            numbers = [self._number_of_input(next(inputs)) for _ in range(op.count_of(argument))]
-            arguments.append([_parameter(argument.name), numbers, _is_list(argument)])
-
-        outputs = [self._new_number() for _ in range(op.output_count)]
-        self.nodes.append(
-            {
-                "op": op.definition.name,
-                "arguments": arguments,
-                "attributes": _attributes_to_write(op),
-                "outputs": outputs,
-                "returns_several": len(outputs) > 1 or _is_list(op.definition.output_arg[0]),
-            }
-        )
-        return outputs
-
-    def mark_as_outputs(self, values: list[Value]) -> None:
-        self.outputs += [self.numbers[value] for value in values if value in self.numbers]
-
-
 class _InterpretedTrial(Trial):
     def __init__(self, job: Job, task: TraceOps) -> None:
-        self.notes = _Notes(job)
+        self.notes = Notes(job)
         self.interpreter = Interpreter(self._run_op)
         self._task = task
         self._ops_run = 0
         self._is_in_step = False
+        self._eager_values: dict[int, Value] = {}  # by the id of the tensor, which each keeps alive
         hooks.replace(execute, "execute", self._execute)
+        hooks.replace(pywrap_tfe, "TFE_Py_FastPathExecute", self._quick_execute)
         super().__init__(job, _one_step)
 
     def call(self, inputs: dict[str, Array]) -> Outputs:
-        self.notes = _Notes(self.job)  # an earlier call served to make the variables
+        self.notes = Notes(self.job)  # an earlier call served to make the variables
         self._is_in_step = True
         try:
             return super().call(inputs)
         finally:
             self._is_in_step = False
 
-    def _execute(self, original: Any, op_name: Any, num_outputs: int, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        name = tf.compat.as_str(op_name)
-        if not self._is_in_step or not context.context().has_function(name):
-            return original(op_name, num_outputs, inputs, *args, **kwargs)
+    def _quick_execute(self, original: Any, *args: Any) -> Any:
+        """Eager ops take a short cut past `execute`, unless it refuses them."""
+        if self._is_in_step and not self.runner.traces:
+            raise core._FallbackException
+        return original(*args)
 
-        outputs = self.interpreter.call(name, [Value(tensor) for tensor in inputs])
-        self.notes.mark_as_outputs(outputs)
-        return [value.tensor for value in outputs]
+    def _execute(
+        self, original: Any, op_name: Any, num_outputs: int, inputs: Any, attrs: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        name = tf.compat.as_str(op_name)
+        if self._is_in_step and context.context().has_function(name):
+            outputs = self.interpreter.call(name, [Value(tensor) for tensor in inputs])
+            self.notes.mark_as_outputs(outputs)
+            return [value.tensor for value in outputs]
+
+        if self._is_in_step and not self.runner.traces and _has_plain_attributes(name):
+            values = [self._eager_values.setdefault(id(tensor), Value(tensor)) for tensor in inputs]
+            outputs = self._run_op(_op_called(name, attrs, values))
+            self._eager_values.update((id(value.tensor), value) for value in outputs)
+            return [value.tensor for value in outputs]
+        return original(op_name, num_outputs, inputs, attrs, *args, **kwargs)
 
     def _run_op(self, op: Op) -> list[Value]:
-        if not _can_be_written(op):
+        if not can_be_written(op):
             self.notes.mark_as_outputs(op.inputs)
             return _run_eagerly(op)
 
@@ -214,5 +132,7 @@ def run(job: Job, task: TraceOps) -> Observation:
             raise
 
     notes = trial.notes
+    if not trial.runner.traces:
+        notes.mark_unread_as_outputs()
     found = {"nodes": notes.nodes, "given": notes.given, "outputs": notes.outputs}
     return Observation({**found, "has_xla": trial.interpreter.has_met_xla})
