@@ -118,7 +118,7 @@ def check(
             if report.judged_nothing:
                 raise Problem(f"nothing could be judged: {report.rows[0].comparison.reason}")
 
-            _measure_cost(current, only_pairs=True)
+            _measure_cost(current, for_check=True)
             if current.costs:
                 report = _despite_ctrl_c(current, _judge_run, current, "", planner.out)
                 checked = planner.judge(report)
@@ -142,11 +142,11 @@ def _perform(current: Run, given: dict[str, str], shared: dict[str, SharedDecisi
         look_closer(current, shared)
 
 
-def _measure_cost(current: Run, only_pairs: bool = False) -> None:
+def _measure_cost(current: Run, for_check: bool = False) -> None:
     if current.executor.matrix.config.measures_cost:
         from tfmatrix.diagnose import cost
 
-        cost.measure(current, only_pairs)
+        cost.measure(current, for_check)
 
 
 def _with_fixture(cases: Sequence[Case]) -> list[Case]:

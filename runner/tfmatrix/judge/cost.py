@@ -11,6 +11,8 @@ from tfmatrix.store.documents import CellRecord, Cost
 # Two processes that do the same differ by up to this share in every round, through their memory's layout alone.
 LEAST_CHANGE_OF_TIME = 0.15
 LEAST_CHANGE_OF_MEMORY = 0.05
+# One or two rounds agree on a smaller change of time than this by chance too often.
+_LEAST_CHANGE_IN_TWO_ROUNDS = 0.5
 
 _OF_THE_MACHINE = ("cpu", "cores", "memory", "platform")
 
@@ -58,9 +60,11 @@ def _ratio(old: Sequence[float], new: Sequence[float], took_turns: bool, least_c
 
 def change(old: Cost, new: Cost) -> CostChange:
     took_turns = old.run == new.run
+    has_more_rounds = min(len(old.step), len(new.step)) > 2
+    least_change = LEAST_CHANGE_OF_TIME if has_more_rounds else _LEAST_CHANGE_IN_TWO_ROUNDS
     return CostChange(
-        step=_ratio(old.step, new.step, took_turns, LEAST_CHANGE_OF_TIME),
-        first_call=_ratio(old.first_call, new.first_call, took_turns, LEAST_CHANGE_OF_TIME),
+        step=_ratio(old.step, new.step, took_turns, least_change),
+        first_call=_ratio(old.first_call, new.first_call, took_turns, least_change),
         memory=_ratio(old.memory, new.memory, took_turns, LEAST_CHANGE_OF_MEMORY),
         took_turns=took_turns,
     )

@@ -18,8 +18,13 @@ def _with_one_step(case: Case) -> Case:
     return dataclasses.replace(case, steps=1)
 
 
-def _steady_seconds(trial: Trial) -> float:
-    """Each call starts from the fixture. Noise only ever adds time, so the quicker calls are the truer ones."""
+def _lower_quartile(times: list[float]) -> float:
+    """Noise only ever adds time, so the quicker calls are the truer ones."""
+    return sorted(times)[len(times) // 4]
+
+
+def _later_calls(trial: Trial) -> list[float]:
+    """Each starts from the fixture."""
     times: list[float] = []
     deadline = time.perf_counter() + _SECONDS_FOR_MORE_CALLS
     while len(times) < _FEWEST_CALLS or time.perf_counter() < deadline:
@@ -27,7 +32,7 @@ def _steady_seconds(trial: Trial) -> float:
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)
-    return sorted(times)[len(times) // 4]
+    return times
 
 
 def run(job: Job, task: MeasureCost) -> Observation:
@@ -37,4 +42,8 @@ def run(job: Job, task: MeasureCost) -> Observation:
     began = time.perf_counter()
     trial.run(0)
     first_call = time.perf_counter() - began
-    return Observation({"first_call": first_call, "step": _steady_seconds(trial)})
+
+    times = _later_calls(trial)
+    middle = len(times) // 2
+    halves = [_lower_quartile(times[:middle]), _lower_quartile(times[middle:])]
+    return Observation({"first_call": first_call, "step": _lower_quartile(times), "halves": halves})
