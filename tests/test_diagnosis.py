@@ -152,4 +152,4 @@ def test_a_series_runs_the_experiments_that_apply_and_hands_on_what_they_showed(
     ]
     question = Question(context=None, row=None, sides=None, report=None, symptom=None)
 
-    assert explain.run_series(question, series) == Answer("First. Second.", {"switch": "narrow"}, explains=True)
+    assert explain.run_series(question, series) == Answer("First.\n\nSecond.", {"switch": "narrow"}, explains=True)

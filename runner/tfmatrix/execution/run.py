@@ -61,12 +61,21 @@ class Run:
             building.lock_all(self.executor, self.cells)
             building.build_ahead(self.executor, self.cells)
             with self.executor.cache.room_kept():
-                self.freeze(given)
+                self._freeze_while_workers_start(given)
                 hosts = building.by_host(self.cells)
                 in_parallel(self._run_host, hosts, len(hosts))
         except KeyboardInterrupt:
             self.interrupted = True
             self.executor.close()
+
+    def _freeze_while_workers_start(self, given: dict[str, str]) -> None:
+        """Freezing one case keeps one core busy. A second worker can import TensorFlow meanwhile."""
+        first_cells = {worker_key(cell): cell for cell in reversed(self.cells)}
+        others = [cell for key, cell in first_cells.items() if key != worker_key(self.cells[0])]
+        steps: list[Callable[[], None]] = [functools.partial(self.freeze, given)]
+        if len(others) == 1 and len(self._cases) == 1:
+            steps.append(functools.partial(self._probe, others[0]))
+        in_parallel(lambda step: step(), steps, len(steps))
 
     def _run_host(self, cells: list[Cell]) -> None:
         by_worker: dict[Hashable, list[Cell]] = {}
