@@ -140,14 +140,12 @@ def test_another_base_image_reruns_the_arm(project, base_image):
 
 
 def test_raising_a_limit_reruns_the_arms_that_hit_it(stub):
-    go = stub.folder / "go"
-    waits = f"while not {stub.IS_EAGER} and not os.path.exists({str(go)!r}): time.sleep(0.05)"
-    stub.case("slow", f"import time\ndef step():\n    {waits}\n    return 1.5\n")
+    waits_once = f"if not {stub.IS_EAGER} and pauses: time.sleep(pauses.pop())"
+    stub.case("slow", f"import time\npauses = [3]\ndef step():\n    {waits_once}\n    return 1.5\n")
     stub.matrix(top="timeout = 2")
     for _ in range(2):
         assert stub.run(status=1).one(mode="graph")["verdict"] == "crash"
     assert "reused 2" in stub.last.stderr
-    go.touch()
     stub.matrix(top="timeout = 60")
     stub.run().assert_agree()
     assert "Ran 1 arms" in stub.last.stderr
