@@ -68,12 +68,18 @@ class Bench:
         ours, theirs = in_parallel(functools.partial(self._run, program, fixture), self.sides.both, 2)
 
         if self._symptom.has_stopped:
-            alike = map(are_one_failure, (ours.evidence, theirs.evidence), (arm.evidence for arm in self._row_arms))
-            return Shown(ours, theirs, []) if all(alike) else None
+            ends_alike = self._ends_as_in_row(pairs.OURS, ours) and self._ends_as_in_row(pairs.THEIRS, theirs)
+            return Shown(ours, theirs, []) if ends_alike else None
 
         findings = pairs.judge_pair(ours, theirs).findings
         failing = [program.outputs[int(finding.name)] for finding in findings if self._is_clear(finding)]
         return Shown(ours, theirs, sorted(failing)) if failing else None
+
+    def _ends_as_in_row(self, side: int, arm: LoadedArm) -> bool:
+        """Where one side crashes and the other raises, the row is about the crash alone."""
+        in_row = self._row_arms[side].evidence
+        is_beside_the_point = in_row.status != "ok" and side not in self._symptom.outcome.culprits
+        return is_beside_the_point or are_one_failure(arm.evidence, in_row)
 
     def _is_clear(self, finding: Finding) -> bool:
         if finding.verdict != "diverges":

@@ -21,6 +21,7 @@ from ..trial import Trial
 from .op_notes import Notes, can_be_written
 
 _MOST_OPS = 20_000
+_MOST_AXES = 8
 _execute = execute.execute
 
 
@@ -53,6 +54,12 @@ def _run_eagerly(op: Op) -> list[Value]:
     tensors = [value.tensor for value in op.inputs]
     outputs = _execute(op.definition.name, op.output_count, tensors, tuple(attributes), context.context())
     return [Value(tensor) for tensor in outputs or []]
+
+
+def _eager_input(tensor: Any) -> Value:
+    """Op by op, nothing marks a constant. A few whole numbers are an axis or a shape, which a graph needs to know."""
+    is_axis_or_shape = tensor.dtype == tf.int32 and tensor.shape.rank <= 1 and tensor.shape.num_elements() <= _MOST_AXES
+    return Value(tensor, is_constant=is_axis_or_shape)
 
 
 class _InterpretedTrial(Trial):
@@ -91,7 +98,7 @@ class _InterpretedTrial(Trial):
             return [value.tensor for value in outputs]
 
         if self._is_in_step and not self.runner.traces and _has_plain_attributes(name):
-            values = [self._eager_values.setdefault(id(tensor), Value(tensor)) for tensor in inputs]
+            values = [self._eager_values.setdefault(id(tensor), _eager_input(tensor)) for tensor in inputs]
             outputs = self._run_op(_op_called(name, attrs, values))
             self._eager_values.update((id(value.tensor), value) for value in outputs)
             return [value.tensor for value in outputs]
