@@ -9,6 +9,7 @@ from tfmatrix.judge.verdicts import PASSING
 from tfmatrix.plan import axes
 from tfmatrix.report.model import Report
 from tfmatrix.report.phrases import counted
+from tfmatrix.report.projects import versions_beside_tensorflow
 from tfmatrix.store.documents import CellRecord
 
 _WHY_NO_FAULT = {
@@ -29,7 +30,8 @@ def paragraphs(report: Report, subject: Subject) -> list[str]:
         _title(report, subject),
         _judgement(report, subject),
         _detail(report, subject.row),
-        _where_seen(subject.cell),
+        _where_seen(subject.cell, subject.mode),
+        subject.project.sentence() if subject.project and subject.is_fault else "",
     ]
     return [paragraph for paragraph in found if paragraph]
 
@@ -91,7 +93,7 @@ def _judgement(report: Report, subject: Subject) -> str:
 
     if subject.arm.evidence.exception in _EXCEPTIONS_ABOUT_THE_CASE and not runs_as_written(subject.case):
         return "This error is about the case or its matrix, so it is probably no bug in TensorFlow."
-    if _raises_everywhere(report, subject):
+    if not subject.project and _raises_everywhere(report, subject):
         return "It raises in every cell and mode that ran, which often points at the code rather than at TensorFlow."
     return ""
 
@@ -112,10 +114,11 @@ def _detail(report: Report, row: Row) -> str:
     return detail
 
 
-def _where_seen(cell: CellRecord) -> str:
+def _where_seen(cell: CellRecord, mode: str) -> str:
     versions = {
         "TensorFlow": cell.in_effect.get("tensorflow"),
         "Keras": cell.in_effect.get("keras"),
+        **versions_beside_tensorflow(cell, mode),
         "Python": cell.machine.get("python"),
     }
     known = [f"{name} {version}" for name, version in versions.items() if version]

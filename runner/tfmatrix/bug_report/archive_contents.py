@@ -102,14 +102,13 @@ def _files_of(results: Results, arm: Arm) -> list[Path]:
     paths = []
     for digest in arm.all_evidence():
         paths.append(store.document_path(Evidence, digest))
-        values = store.get(Evidence, digest).values
-        if values:
-            paths.append(store.blob_path(values))
+        evidence = store.get(Evidence, digest)
+        paths += map(store.blob_path, sorted(evidence.blobs() - evidence.full_tensors()))
 
     if arm.fixture:
         paths.append(store.document_path(Fixture, arm.fixture))
 
-    lock = results.cells[arm.cell].lock
+    lock = results.cells[arm.cell].lock_for(arm.mode)
     if lock and store.blob_path(lock).exists():
         paths.append(store.blob_path(lock))
     return paths

@@ -154,8 +154,12 @@ def _cell(cell: CellRecord, store: ContentStore, privacy: Privacy, aliases: dict
     if cell.lock:
         lock = _rewritten(store, cell.lock, privacy.paths)
 
-    warnings = privacy.data(cell.warnings)
-    return cell.model_copy(update={"axes": values, "name": name, "lock": lock, "runtime": {}, "warnings": warnings})
+    mode_locks = {}
+    for mode, record in cell.mode_locks.items():
+        mode_locks[mode] = record.model_copy(update={"lock": _rewritten(store, record.lock, privacy.paths)})
+
+    changed = {"axes": values, "name": name, "lock": lock, "mode_locks": mode_locks, "runtime": {}}
+    return cell.model_copy(update={**changed, "warnings": privacy.data(cell.warnings)})
 
 
 def _case(case: CaseRecord, store: ContentStore, privacy: Privacy) -> CaseRecord:

@@ -43,7 +43,7 @@ def render(
             report, subject, minimal.title(short, subject), behaviour, short.minimal.script, short.minimal.printed
         )
 
-    about_code, code = _code(script, is_captured(subject.case))
+    about_code, code = _code(script, subject)
     behaviour = _behaviour(report, subject, [*finding, about_code], left_out)
     return _form(report, subject, title, behaviour, code, _errors(report, subject))
 
@@ -167,7 +167,7 @@ def _explanation(report: Report, subject: Subject) -> str:
     return "\n\n".join(["**What explains it**", *kept])
 
 
-def _code(script: Script, is_of_captured_script: bool) -> tuple[str, str]:
+def _code(script: Script, subject: Subject) -> tuple[str, str]:
     """Give a sentence about the code field, and its content."""
     where = "is attached"
     needs = ""
@@ -175,8 +175,9 @@ def _code(script: Script, is_of_captured_script: bool) -> tuple[str, str]:
         where = f"is in the attached {folder.SCRIPT_ZIP}"
         needs = f" Beside it go: {', '.join(script.beside)}."
 
-    if is_of_captured_script:
-        about = f"reproduce.py, which {where}, runs the script and exits 1 when the difference shows.{needs}"
+    if subject.needs_worker:
+        noun = "script" if is_captured(subject.case) else "case"
+        about = f"reproduce.py, which {where}, runs the {noun} and exits 1 when the difference shows.{needs}"
     elif _size(script.text) <= _CODE_BYTES:
         about = (
             "The script below, reproduce.py, needs only TensorFlow and numpy, and exits 1 when the difference shows."

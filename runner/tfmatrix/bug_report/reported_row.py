@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfmatrix.errors import Problem
-from tfmatrix.judge import closer, draws
+from tfmatrix.judge import closer, draws, runtimes
 from tfmatrix.judge.rows import Row
 from tfmatrix.judge.verdicts import ORDER, PASSING
 from tfmatrix.plan import axes, kinds
-from tfmatrix.plan.modes import REFERENCE
+from tfmatrix.plan.modes import REFERENCE, is_converted
+from tfmatrix.report.projects import Project, has_other_backend, project_of
 from tfmatrix.store.documents import CaseRecord, CellRecord, Explanation
 from tfmatrix.store.results import LoadedArm, Results
 
@@ -51,6 +52,16 @@ class Subject:
     mode: str
     arm: LoadedArm
     other: LoadedArm
+    other_record: CellRecord  # the cell that the row is compared with
+
+    @property
+    def project(self) -> Project | None:
+        return project_of(self.mode, [self.row.cell, self.other_record], self.arm.evidence)
+
+    @property
+    def needs_worker(self) -> bool:
+        """Whether only the worker's own code can run the arm, so that a script has to bring that along."""
+        return is_captured(self.case) or is_converted(self.mode) or has_other_backend(self.cell)
 
     @property
     def is_fault(self) -> bool:
@@ -156,7 +167,9 @@ def _worth(results: Results, row: Row) -> _Worth:
 
 def _recordings_to_show(row: Row, arm: LoadedArm, other: LoadedArm) -> tuple[LoadedArm, LoadedArm]:
     """Leave out the random layers that the row was judged without, unless their draws are all that differs."""
-    if Check(row.against) in (Check.REFERENCE, Check.SAME):
+    if Check(row.against) is Check.MODE and is_converted(row.mode):
+        return arm, runtimes.counterpart_of(arm) or other
+    if Check(row.against) in (Check.REFERENCE, Check.SAME) or runtimes.are_on_two_backends(arm, other):
         return draws.without_random_layers(arm), draws.without_random_layers(other)
 
     about_draws = {layer.name for layer in row.comparison.unlike_draws}
@@ -175,7 +188,8 @@ def choose(results: Results, rows: Sequence[Row]) -> Subject:
     row = max(judged, key=functools.partial(_worth, results))
 
     arms = [results.arms[row.case, row.cell.id, row.mode], results.arms[(row.case, *row.other)]]
-    if blames_other_arm(row):
+    is_conversion = Check(row.against) is Check.MODE and is_converted(row.mode)
+    if blames_other_arm(row) and not is_conversion:
         arms.reverse()
     arm, other = arms
     ours, theirs = _recordings_to_show(row, results.load(arm), results.load(other))
@@ -186,6 +200,7 @@ def choose(results: Results, rows: Sequence[Row]) -> Subject:
         mode=arm.mode,
         arm=ours,
         other=theirs,
+        other_record=results.cells[row.other[0]],
     )
 
     has_wrong_pair = row.verdict == "error" and subject.arm.evidence.status == "ok"

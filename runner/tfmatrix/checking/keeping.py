@@ -7,7 +7,7 @@ from tfmatrix import disk
 from tfmatrix.checking import memory
 from tfmatrix.checking.memory import Remembered
 from tfmatrix.environments import locks
-from tfmatrix.plan import starter
+from tfmatrix.plan import starter, support
 from tfmatrix.plan.axes import TENSORFLOW
 from tfmatrix.plan.cells import FROM_REQUIREMENTS
 
@@ -25,7 +25,8 @@ def matrix_text(remembered: Remembered) -> str:
 def companions(remembered: Remembered) -> dict[Path, Path]:
     """List the files that go with the matrix: where each belongs beside it, and where it is now."""
     found = {}
-    for cell in remembered.matrix(platform=None).cells:
+    matrix = remembered.matrix(platform=None)
+    for cell in support.with_converters(matrix.cells, matrix.cases):
         environment = cell.environment
         if environment.path:
             found[Path(environment.path.name)] = environment.path

@@ -19,9 +19,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from tfmatrix.execution.building import build_all
     from tfmatrix.execution.executor import open_executor
+    from tfmatrix.plan.support import with_converters
 
     matrix = options.matrix(args)
-    cells = matrix.pick_cells(args.cell)
+    cells = with_converters(matrix.pick_cells(args.cell), matrix.cases)
     # No case runs, so the shell need not have their variables.
     matrix = dataclasses.replace(matrix, cases=[], config=matrix.config.model_copy(update={"pass_env": []}))
     with ShownProgress() as progress, open_executor(matrix, options.execution(args), progress) as executor:

@@ -17,6 +17,7 @@ def main(args: argparse.Namespace) -> int:
     from tfmatrix.environments import locks
     from tfmatrix.environments.context import BuildContext
     from tfmatrix.plan.matrix import environments
+    from tfmatrix.plan.support import with_converters
     from tfmatrix.progress import ShownProgress
     from tfmatrix.store.cache import Cache
 
@@ -25,7 +26,7 @@ def main(args: argparse.Namespace) -> int:
     context = BuildContext(matrix.folder, Cache(), ShownProgress())
 
     status = 0
-    for environment in environments(cells):
+    for environment in environments(with_converters(cells, matrix.cases)):
         try:
             lock = locks.obtain(environment, context, upgrade=args.upgrade)
         except Unsupported as reason:

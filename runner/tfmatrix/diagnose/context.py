@@ -40,6 +40,14 @@ class Setup:
     def is_traced(self) -> bool:
         return self.known_mode is not None and self.known_mode.is_traced
 
+    @property
+    def is_converted(self) -> bool:
+        return modes.is_converted(self.mode)
+
+    @property
+    def is_on_other_backend(self) -> bool:
+        return self.cell != self.cell.on_tensorflow
+
 
 @dataclass(frozen=True)
 class Sides:
@@ -52,6 +60,11 @@ class Sides:
     @property
     def both(self) -> tuple[Setup, Setup]:
         return self.ours, self.theirs
+
+    @property
+    def is_conversion(self) -> bool:
+        """Whether ours is a converted model that is held against TensorFlow. Its arm then records both sides."""
+        return self.against == "mode" and self.ours.is_converted
 
     def each(self, change: Callable[[Setup], Setup]) -> "Sides":
         """Make the same change to both arms."""
@@ -117,6 +130,9 @@ class ExperimentContext:
         return ours, self.with_look(theirs, sides.theirs, pinning.decisions)
 
     def judge(self, sides: Sides) -> pairs.Outcome:
+        if sides.is_conversion:
+            return pairs.judge_converted(self.run(sides.ours), self.case.limit)
+
         ours, theirs = self.run_all(sides.both)
         if sides.against == "repeat":
             return pairs.judge_repeat(ours)

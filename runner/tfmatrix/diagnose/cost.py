@@ -102,8 +102,9 @@ def _arms_to_measure(results: Results) -> dict[tuple[str, str], list[Arm]]:
     """Group the arms that worked by case and mode. An emulated cell's time would say nothing."""
     groups: dict[tuple[str, str], list[Arm]] = {}
     for arm in sorted(results.manifest.arms, key=lambda arm: arm.cell != results.manifest.baseline):
-        has_worked = results.store.get(Evidence, arm.evidence).status == "ok"
-        if arm.mode in modes.MODES and has_worked and not results.cells[arm.cell].emulated:
+        evidence = results.store.get(Evidence, arm.evidence)
+        has_worked_on_tensorflow = evidence.status == "ok" and not evidence.counterpart and not evidence.keras_backend
+        if arm.mode in modes.MODES and has_worked_on_tensorflow and not results.cells[arm.cell].emulated:
             groups.setdefault((arm.case, arm.mode), []).append(arm)
     return groups
 

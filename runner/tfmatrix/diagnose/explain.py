@@ -9,7 +9,18 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tfmatrix.diagnose import between_cells, float64, inside, order, passes, pinning, rewrites, stages, within_cell
+from tfmatrix.diagnose import (
+    between_cells,
+    float64,
+    inside,
+    order,
+    passes,
+    pinning,
+    rewrites,
+    shipping,
+    stages,
+    within_cell,
+)
 from tfmatrix.diagnose.context import ExperimentContext, Sides
 from tfmatrix.diagnose.experiments import PARAGRAPH_BREAK, Answer, Experiment, Question, combined
 from tfmatrix.diagnose.shrinking import experiment as shrinking
@@ -41,6 +52,12 @@ EXPERIMENTS: list[list[Experiment]] = [
         Experiment(applies=shrinking.applies, run=shrinking.find),
     ],
     [Experiment(applies=float64.applies, run=float64.find)],
+]
+# The others switch or trace TensorFlow's own ops, so a converted model and another back end of Keras get these alone.
+EXPERIMENTS_BEYOND_TENSORFLOW: list[list[Experiment]] = [
+    [Experiment(applies=between_cells.applies, run=between_cells.find)],
+    [Experiment(applies=inside.applies, run=inside.find)],
+    [Experiment(applies=shipping.applies, run=shipping.find)],
 ]
 
 
@@ -120,7 +137,11 @@ def _cause(question: Question) -> Answer:
     if about_draws and symptom.names <= about_draws:
         return Answer("Those draws are the whole cause, since nothing else differs without them.", explains=True)
 
-    found = combined(in_parallel(functools.partial(run_series, question), EXPERIMENTS, len(EXPERIMENTS)))
+    is_beyond_tensorflow = any(setup.is_converted or setup.is_on_other_backend for setup in question.sides.both)
+    experiments = EXPERIMENTS_BEYOND_TENSORFLOW if is_beyond_tensorflow else EXPERIMENTS
+    found = combined(in_parallel(functools.partial(run_series, question), experiments, len(experiments)))
+    if is_beyond_tensorflow and found.data.get("first_layer"):
+        return dataclasses.replace(found, explains=True)
     if found.explains:
         return found
     admission = Answer(f"No switch that was tried explains this {symptom.noun}, so its cause is not known.")

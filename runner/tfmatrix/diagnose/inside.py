@@ -7,7 +7,7 @@ from tfmatrix.diagnose.context import Setup
 from tfmatrix.diagnose.experiments import Answer, Question, combined
 from tfmatrix.diagnose.symptom import CLEAR_FALL, Symptom, judged, size
 from tfmatrix.execution.threads import in_parallel
-from tfmatrix.judge.pairs import Outcome, judge_pair
+from tfmatrix.judge.pairs import Outcome, judge_converted, judge_pair
 from tfmatrix.report.phrases import sentence
 from tfmatrix.store.results import LoadedArm
 from tfmatrix.worker.shared import names
@@ -30,6 +30,8 @@ def applies(question: Question) -> bool:
         return False
     if question.so_far.explains:
         return False
+    if question.sides.ours.is_converted and question.symptom.verdict != "diverges":
+        return False
     return question.has_comparable_steps and _has_layers(question)
 
 
@@ -45,21 +47,30 @@ def find(question: Question) -> Answer:
 
 def _has_layers(question: Question) -> bool:
     context = question.context
+    if question.sides.ours.is_converted:  # the models of a script that does not train are not in its fixture
+        return True
     return context.fixture is not None and context.executor.fixture(context.fixture).keras
 
 
 def _look(question: Question, *, sparing: bool) -> _Look:
+    sides = question.sides
+    is_judged = question.symptom.verdict == "diverges"
+    without_draws = any(setup.is_on_other_backend for setup in sides.both)
+
     def watch(setup: Setup) -> LoadedArm:
         is_sparing = sparing and setup.is_traced  # only a graph fuses ops
-        return question.context.run(setup, Watch(is_sparing, is_judged=question.symptom.verdict == "diverges"))
+        return question.context.run(setup, Watch(is_sparing, is_judged, without_draws))
 
     activity = "looking inside the step"
     if sparing:
         activity += ", at fewer layers"
     with question.context.executor.progress.doing(activity):
-        ours, theirs = in_parallel(watch, question.sides.both, 2)
+        if sides.is_conversion:
+            ours = theirs = watch(sides.ours)
+        else:
+            ours, theirs = in_parallel(watch, sides.both, 2)
 
-    outcome = judge_pair(ours, theirs)
+    outcome = judge_converted(ours) if sides.is_conversion else judge_pair(ours, theirs)
     return _Look(
         outcome=outcome,
         ours=ours.evidence.extra,

@@ -65,6 +65,8 @@ def lock_name(environment: Environment) -> str:
     parts.append(environment.platform.replace("/", "-"))
     if environment.packages or environment.content:
         parts.append(digests.of_data(environment.packages, environment.content)[:10])
+    if environment.addition:
+        parts.append(environment.addition)
     return "_".join(parts) + ".txt"
 
 
@@ -88,9 +90,11 @@ def locked_versions(context: BuildContext) -> set[str]:
 
 def obtain(environment: Environment, context: BuildContext, upgrade: bool = False) -> Lock:
     """Return the lock beside the matrix file, else the one that ships with tfmatrix, else a new one."""
+    if environment.addition:
+        return with_addition(obtain(environment.base, context), environment, context, upgrade)
+
     name = lock_name(environment)
-    path = folder_for(context) / name
-    for existing in (context.project / FOLDER / name, path):
+    for existing in (context.project / FOLDER / name, folder_for(context) / name):
         if not existing.exists() or upgrade:
             continue
         lock = Lock(environment, name, _read_checked(existing))
@@ -106,9 +110,32 @@ def obtain(environment: Environment, context: BuildContext, upgrade: bool = Fals
         text = _header_for(environment) + pins
         _with_right_tensorflow(Lock(environment, name, text), "look for an override of uv's, or a marker")
 
+    return _written(Lock(environment, name, text), context)
+
+
+def _written(lock: Lock, context: BuildContext) -> Lock:
     with contextlib.suppress(PermissionError):  # a read-only project still runs, and its results hold the lock
-        disk.write(path, text)
-    return Lock(environment, name, text)
+        disk.write(folder_for(context) / lock.name, lock.text)
+    return lock
+
+
+def with_addition(base: Lock, environment: Environment, context: BuildContext, upgrade: bool = False) -> Lock:
+    """Return the lock for a converted mode or a back end: all of `base` as it is, and then the further packages."""
+    name = lock_name(environment)
+    for existing in (context.project / FOLDER / name, folder_for(context) / name):
+        if existing.exists() and not upgrade:
+            lock = Lock(environment, name, _read_checked(existing))
+            if base.packages.items() <= lock.packages.items():  # or else the base has changed since
+                return lock
+
+    with context.progress.doing(f"locking {environment}"):
+        try:
+            pins = resolving.additions(environment, base.packages, context)
+        except UvFailed as failure:
+            wanted = " and ".join(environment.added_packages)
+            raise NotRun(f"{wanted} could not be added to the cell's packages: {failure.shortened()}") from None
+    text = _header_for(environment) + resolving.without_comments(f"{base.text}\n{pins}")
+    return _written(Lock(environment, name, text), context)
 
 
 def _has_only_empty_tensorflow(lock: Lock) -> bool:

@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tfmatrix.environments import own_pins, requirements, uv
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.requirements import Request
 from tfmatrix.plan.cells import Environment
+from tfmatrix.plan.sources import TENSORFLOW_PACKAGE
 from tfmatrix.plan.support import default_python
 
 _COMMONEST_PLATFORM = "linux/amd64"
@@ -34,6 +35,17 @@ def resolve(environment: Environment, context: BuildContext) -> str:
         if request.lines != own_pins.lines(environment):
             raise
         return _compile(environment, request, context, with_dependencies=False)
+
+
+def additions(environment: Environment, locked: Mapping[str, str], context: BuildContext) -> str:
+    """Return the lines for an environment's added packages, and for what they need beyond the `locked` versions."""
+    present = {name: version for name, version in locked.items() if not TENSORFLOW_PACKAGE.fullmatch(name)}
+    request = Request(
+        lines=list(environment.added_packages),
+        constraints=[f"{name}=={version}" for name, version in present.items()],
+        left_out=[*present, requirements.FULL],
+    )
+    return _compile(environment, request, context)
 
 
 def held_to(environment: Environment, exact: Sequence[str], ranges: Sequence[str], context: BuildContext) -> str:
@@ -114,9 +126,9 @@ def _compile_with(flags: list[str], environment: Environment, request: Request, 
             arguments += ["--no-emit-package", package]
 
         output = uv.pip(arguments, context, stdin="\n".join(request.lines))
-    return _without_comments(output)
+    return without_comments(output)
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     lines = text.splitlines(keepends=True)
     return "".join(line for line in lines if line.strip() and not line.startswith("#"))

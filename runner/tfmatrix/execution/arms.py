@@ -12,7 +12,7 @@ RUNS_WHOLE_IN_EACH_MODE = "the script does not train, so each mode runs all of i
 
 
 def _has_traced_mode(case: CaseRecord) -> bool:
-    return any(mode.is_traced for mode in modes.MODES.values() if mode.name in case.modes)
+    return any(mode.is_traced and not mode.is_converted for mode in modes.MODES.values() if mode.name in case.modes)
 
 
 def arm_job(executor: Executor, cell: Cell, case: CaseRecord, mode_name: str, fixture: str | None) -> Job:
@@ -32,6 +32,9 @@ def arm_job(executor: Executor, cell: Cell, case: CaseRecord, mode_name: str, fi
         return Job(cell, RunToTheEnd(), case)
 
     mode = modes.MODES[mode_name]
+    if mode.is_converted:
+        return Job(cell.for_mode(mode_name), RunArm(), case, fixture, mode)
+
     # Only a case with STEPS is told of its other modes, so that adding a mode reruns no other case's eager arm.
     repeats = facts is not None and facts.steps > 1
     task = RunArm(has_traced_mode=repeats and not mode.is_traced and _has_traced_mode(case))

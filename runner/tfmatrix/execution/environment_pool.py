@@ -7,7 +7,7 @@ from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import Unsupported
 from tfmatrix.execution.threads import MadeOnce
 from tfmatrix.plan import support
-from tfmatrix.plan.cells import Cell
+from tfmatrix.plan.cells import Cell, Environment
 from tfmatrix.plan.schema import Config
 
 
@@ -23,7 +23,15 @@ class EnvironmentPool:
     def lock(self, cell: Cell) -> locks.Lock:
         if reason := support.why_no_cell(cell):
             raise Unsupported(reason)
-        return self._locks.get(cell.environment, lambda: locks.obtain(cell.environment, self.context))
+        return self._lock_of(cell.environment)
+
+    def _lock_of(self, environment: Environment) -> locks.Lock:
+        def obtain() -> locks.Lock:
+            if environment.addition:
+                return locks.with_addition(self._lock_of(environment.base), environment, self.context)
+            return locks.obtain(environment, self.context)
+
+        return self._locks.get(environment, obtain)
 
     def runtime(self, cell: Cell) -> Runtime:
         """Build the cell's environment on its host."""

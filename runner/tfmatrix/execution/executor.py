@@ -239,7 +239,7 @@ class Executor:
     def _facts_for(self, job: Job) -> CaseFacts | None:
         if job.case is None or isinstance(job.task, Describe) or kinds.KINDS[job.case.kind].runs_as_written:
             return None
-        return self.describe(job.cell, job.case).facts
+        return self.describe(job.cell.without_converter, job.case).facts
 
     def _fixture_of(self, job: Job) -> Fixture | None:
         if job.fixture is None:

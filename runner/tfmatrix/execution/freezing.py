@@ -45,6 +45,11 @@ def _freeze_job(cell: Cell, case: CaseRecord) -> Job:
     return Job(cell, Freeze([specs.of_mode(mode) for mode in others]), case, mode=first)
 
 
+def _freezing_cell(cell: Cell) -> Cell:
+    """Only on TensorFlow can we see which ops a step uses, and the rule needs to know that."""
+    return cell.on_tensorflow
+
+
 class _Freezer:
     """A fixture on which the step ran serves every later run. One with a guessed nudge serves only its own cell."""
 
@@ -99,6 +104,7 @@ class _Freezer:
 
     def _freeze(self, cell: Cell, case: CaseRecord) -> str | None:
         """Returns the digest of the evidence, if the case does not import or build."""
+        cell = _freezing_cell(cell)
         description = self._executor.describe(cell, case)
         if description.facts is None:
             return description.evidence
@@ -176,6 +182,8 @@ def freeze(executor: Executor, cases: Sequence[CaseRecord], cells: Sequence[Cell
         _try_cell(executor, freezer, cell, missing)
         if worker_key(cell) != worker_key(cells[0]):  # the first cell's arms come next, and need its worker
             executor.workers.release(cell)
+        if worker_key(_freezing_cell(cell)) != worker_key(cells[0]):
+            executor.workers.release(_freezing_cell(cell))
 
     for case in wanted:
         freezer.fall_back_on_unmeasured(case)

@@ -5,12 +5,12 @@ import re
 from typing import Any, NamedTuple
 
 from tfmatrix.execution.executor import Executor
-from tfmatrix.plan import axes
+from tfmatrix.plan import axes, modes
 from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.cells import Cell
 from tfmatrix.plan.sources import TENSORFLOW_PACKAGE
 from tfmatrix.plan.versions import release
-from tfmatrix.store.documents import CellRecord, Evidence
+from tfmatrix.store.documents import CellRecord, Evidence, ModeLock
 
 
 class _Signs(NamedTuple):
@@ -93,11 +93,23 @@ def did_not_take(asked: AxisValues, in_effect: dict[str, Any], cpu_flags: list[s
     return [warning for warning in warnings if warning]
 
 
+def _mode_locks(executor: Executor, cell: Cell) -> dict[str, ModeLock]:
+    found = {}
+    for mode in modes.MODES.values():
+        lock = executor.environments.known_lock(cell.for_mode(mode.name))
+        if mode.is_converted and lock:
+            versions = {name: lock.packages[name] for name in mode.packages if name in lock.packages}
+            digest = executor.cache.put_blob(lock.text.encode())
+            found[mode.name] = ModeLock(lock=digest, lock_name=lock.name, packages=versions)
+    return found
+
+
 def cell_record(executor: Executor, cell: Cell, probe: Evidence | None) -> CellRecord:
     """Write down what the executor has learnt of a cell so far. This starts no work."""
     known: dict[str, Any] = {}
     if lock := executor.environments.known_lock(cell):
         known.update(lock=executor.cache.put_blob(lock.text.encode()), lock_name=lock.name, packages=lock.packages)
+    known["mode_locks"] = _mode_locks(executor, cell)
     if runtime := executor.environments.known_runtime(cell):
         known.update(backend=runtime.backend, emulated=runtime.emulated, runtime=runtime.identity)
 

@@ -35,7 +35,9 @@ def request_for(job: Job, facts: CaseFacts | None, fixture: Fixture | None) -> m
         request = dataclasses.replace(request, case=specs.of_case(job.case, facts))
     if fixture:
         request = dataclasses.replace(request, fixture=specs.of_fixture(fixture))
-    if job.mode:
+    if job.mode and job.mode.is_converted and job.case:
+        request = dataclasses.replace(request, mode=specs.of_converted_mode(job.mode, job.case))
+    elif job.mode:
         request = dataclasses.replace(request, mode=specs.of_mode(job.mode, job.passes_off))
     return request
 

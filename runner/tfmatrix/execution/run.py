@@ -58,8 +58,9 @@ class Run:
         arms_per_cell = sum(len(case.modes) for case in self._cases)
         try:
             self.executor.progress.expect(len(self.cells) * arms_per_cell)
-            building.lock_all(self.executor, self.cells)
-            building.build_ahead(self.executor, self.cells)
+            needed = self._with_converters(self.cells)
+            building.lock_all(self.executor, needed)
+            building.build_ahead(self.executor, needed)
             with self.executor.cache.room_kept():
                 self._freeze_while_workers_start(given)
                 hosts = building.by_host(self.cells)
@@ -67,6 +68,9 @@ class Run:
         except KeyboardInterrupt:
             self.interrupted = True
             self.executor.close()
+
+    def _with_converters(self, cells: Sequence[Cell]) -> list[Cell]:
+        return support.with_converters(cells, list(self._plans.values()))
 
     def _freeze_while_workers_start(self, given: dict[str, str]) -> None:
         """Freezing one case keeps one core busy. A second worker can import TensorFlow meanwhile."""
@@ -95,8 +99,9 @@ class Run:
             with contextlib.suppress(NotRun, Unsupported):
                 slots = self.executor.workers.limiter(cell).slots
         in_parallel(lambda step: step(), self._steps_for(cells), slots)
-        if not stays:
-            self.executor.workers.release(cells[0])
+        for cell in self._with_converters(cells):
+            if cell.environment.converted_mode or not stays:
+                self.executor.workers.release(cell)
 
     def _steps_for(self, cells: list[Cell]) -> list[Callable[[], None]]:
         steps: list[Callable[[], None]] = [functools.partial(self._probe, cell) for cell in cells]
@@ -137,8 +142,7 @@ class Run:
         return all((case.name, cell.id, mode) in self._outcomes for mode in _arms_of(case))
 
     def _evidence_of(self, cell: Cell, case: CaseRecord, mode: str) -> str:
-        impossible = support.why_no_cell(cell) or support.why_no_mode(cell, mode)
-        if reason := impossible or self._plans[case.name].why_no_mode(mode):
+        if reason := support.why_no_arm(cell, self._plans[case.name], mode):
             raise Unsupported(reason)
 
         fixture = self.fixtures.digests.get(case.name)

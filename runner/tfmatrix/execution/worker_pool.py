@@ -10,6 +10,7 @@ from tfmatrix.errors import NotRun
 from tfmatrix.execution.connection import Connection
 from tfmatrix.execution.environment_pool import EnvironmentPool
 from tfmatrix.execution.limiter import HostLimiter
+from tfmatrix.plan.axes import KERAS_BACKEND
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.content import ContentStore
 from tfmatrix.worker.shared.messages import Cause, Machine
@@ -38,6 +39,7 @@ def variables_for(cell: Cell) -> dict[str, str]:
         variables["TF_USE_LEGACY_KERAS"] = "1"
     if os.environ.get("TFMATRIX_START") == "spawn":
         variables["TFMATRIX_START"] = "spawn"
+    variables |= KERAS_BACKEND.variables(cell.environment.keras_backend)
     return variables | cell.settings.variables()
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tfmatrix.judge import accepting, cost, known
+from tfmatrix.judge import accepting, cost, known, runtimes
 from tfmatrix.judge.closer import judge_closely
 from tfmatrix.judge.comparison import Comparison, describe
 from tfmatrix.judge.cost import CostChange
@@ -13,7 +13,9 @@ from tfmatrix.judge.pairs import OURS, THEIRS, Outcome, judge_repeat
 from tfmatrix.judge.rows import Row, judge
 from tfmatrix.judge.sides import Side
 from tfmatrix.judge.verdicts import AGREEING, FAILING, PASSING, Finding
-from tfmatrix.plan.modes import SCRIPT
+from tfmatrix.plan.axes import KERAS_BACKEND
+from tfmatrix.plan.keras_backends import KERAS_BACKENDS
+from tfmatrix.plan.modes import MODES, SCRIPT, is_converted
 from tfmatrix.store.documents import Accept, CellRecord, Cost
 from tfmatrix.store.results import LoadedArm
 from tfmatrix.worker.shared import names
@@ -129,7 +131,7 @@ class Changes:
         self._new_standings = _Standings(new, self.new_rows)
 
         self.rows: list[Change] = []
-        self.unsupported: list[BothSides] = []  # what can exist on neither side, and so is no row
+        self.unsupported: list[BothSides] = []  # what can exist on neither side or back end, and so is no row
         for case in cases:
             self._add_case(case, modes)
 
@@ -167,7 +169,7 @@ class Changes:
         for sides in everywhere:
             if wanted_modes and sides.mode not in wanted_modes:
                 continue
-            if _can_exist(sides.old) or _can_exist(sides.new):
+            if _is_mode_of_both_backends(sides) and (_can_exist(sides.old) or _can_exist(sides.new)):
                 self.rows.append(_change(sides, self.new.results.manifest.accept, records[0].limit, worked_nowhere))
             else:  # such as a SavedModel's eager mode
                 self.unsupported.append(sides)
@@ -231,7 +233,9 @@ class _Standings:
 
         first_mode = None
         for row in failures:
-            if row.against == "mode":
+            if row.against == "mode" and arm and is_converted(mode):
+                first_mode = runtimes.counterpart_of(arm)
+            elif row.against == "mode":
                 first_mode = self._results.find(case, *row.other)
 
         stored = self._results.arms.get((case, cell.id, mode))
@@ -255,6 +259,13 @@ def _can_exist(standing: Standing) -> bool:
     if standing.cell is None:
         return False
     return standing.arm is None or standing.arm.evidence.status != "unsupported"
+
+
+def _is_mode_of_both_backends(sides: BothSides) -> bool:
+    """Code that moves to another back end of Keras is not run in a mode that this lacks, so nothing is unknown."""
+    cells = [standing.cell for standing in (sides.old, sides.new) if standing.cell]
+    backends = [KERAS_BACKENDS.get(cell.axes[KERAS_BACKEND.name]) for cell in cells]
+    return sides.mode not in MODES or all(backend.has_mode(sides.mode) for backend in backends if backend)
 
 
 def _change(sides: BothSides, accepts: Sequence[Accept], limit: float | None, worked_nowhere: bool) -> Change:

@@ -84,6 +84,8 @@ def judge_closely(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Out
 
     if first.unlike_draws:
         return _not_helped(first, _UNLIKE_DRAWS)
+    if not can_be_pinned(a) or not can_be_pinned(b):
+        return without_second_look(first)
 
     # Arms that took the look for the sake of another pair may still show a fault in it.
     if not needs_second_look(first) and why_no_second_look(a, b):
@@ -93,11 +95,15 @@ def judge_closely(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Out
     return with_second_look(first, a, b)
 
 
+def can_be_pinned(arm: LoadedArm) -> bool:
+    return not arm.evidence.counterpart and not arm.evidence.keras_backend
+
+
 def without_second_look(outcome: Outcome) -> Outcome:
-    """Mark a weak comparison with a reference, or of a SAME pair."""
+    """Mark a weak comparison with a reference, of a SAME pair, or with something other than TensorFlow."""
     if not is_weak(outcome):
         return outcome
-    return _not_helped(outcome, "it can pin only the decisions of two modes or cells")
+    return _not_helped(outcome, "it can pin only the decisions of two modes or cells that run on TensorFlow")
 
 
 def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:

@@ -31,6 +31,7 @@ class Comparison:
     unlike_draws: tuple[UnlikeDraws, ...] = ()
     were_signs_tried: bool = False
     is_mostly_not_finite: bool = False  # whether most of its values are in tensors of nothing but NaN and infinity
+    runtime_keeps_state: bool = False  # whether that is why an arm of a converted model is unstable
 
     @property
     def accepted(self) -> bool:
@@ -71,6 +72,7 @@ def describe(outcome: Outcome, a: LoadedArm, b: LoadedArm, against: str, accepts
         unlike_draws=outcome.unlike_draws,
         were_signs_tried=outcome.were_signs_tried,
         is_mostly_not_finite=_is_mostly_not_finite(outcome),
+        runtime_keeps_state=a.evidence.runtime_keeps_state or b.evidence.runtime_keeps_state,
     )
 
 

@@ -75,14 +75,15 @@ def _first_without(arm: LoadedArm, is_unwanted: Callable[[Tally], bool]) -> Load
 
     for further in whole.further:
         if not any(map(is_unwanted, further.draws.values())):
-            return _as_arm(further, arm)
+            return as_arm(further, arm)
     return arm
 
 
-def _as_arm(further: Evidence, arm: LoadedArm) -> LoadedArm:
+def as_arm(further: Evidence, arm: LoadedArm) -> LoadedArm:
     """Put one of an arm's further recordings in the place of its first."""
     recorded = ("tensors", "values", "drift", "draws", "further", "layers_off", "sketches_only")
-    evidence = arm.evidence.model_copy(update={field: getattr(further, field) for field in recorded})
+    update = {field: getattr(further, field) for field in recorded}
+    evidence = arm.evidence.model_copy(update={**update, "counterpart": None, "runtime_keeps_state": False})
     return dataclasses.replace(
         arm,
         id=digests.of_data(arm.id, further.layers_off),

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tfmatrix.judge import allowances, draws, signs, spellings, starts
+from tfmatrix.judge import allowances, draws, runtimes, signs, spellings, starts
 from tfmatrix.judge.draws import UnlikeDraws
 from tfmatrix.judge.rule import judge_tensor
 from tfmatrix.judge.tensors import BFLOAT16_EPS, FLOAT16_EPS, TensorRuns
@@ -43,6 +43,9 @@ class Outcome:
 
 def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcome:
     """Compare two arms of one case. A layer that draws differently diverges, and the rest is judged without it."""
+    if runtimes.are_on_two_backends(a, b) and not failure(a, b):
+        return _judge_two_backends(a, b, limit)
+
     as_recorded = _judge_up_to_free_signs(a, b, limit)
     unlike = draws.unlike_draws(a, b)
     if not unlike or not any(finding.verdict == "diverges" for finding in as_recorded.findings):
@@ -54,6 +57,26 @@ def judge_pair(a: LoadedArm, b: LoadedArm, limit: float | None = None) -> Outcom
     findings = [draws.finding_for(layer, layers_off) for layer in unlike] + rest.findings
     verdict = worst(finding.verdict for finding in findings)
     return dataclasses.replace(rest, verdict=verdict, findings=findings, unlike_draws=tuple(unlike), judged=judged)
+
+
+def judge_converted(arm: LoadedArm, limit: float | None = None) -> Outcome:
+    """Compare a converted model with the same forward pass in TensorFlow, which its own arm has recorded."""
+    counterpart = runtimes.counterpart_of(arm)
+    if counterpart is None:
+        return failure(arm) or Outcome("incomparable", "the arm has no forward pass in TensorFlow to be held against")
+    return dataclasses.replace(judge_as_recorded(arm, counterpart, limit), judged=(arm, counterpart))
+
+
+def _judge_two_backends(a: LoadedArm, b: LoadedArm, limit: float | None) -> Outcome:
+    judged = runtimes.for_two_backends(a, b)
+    still_drawing = [path for arm in judged for path in arm.evidence.draws]
+    if still_drawing:
+        return Outcome("incomparable", f"the random numbers of {_listed(still_drawing)} could not be switched off")
+
+    outcome = dataclasses.replace(judge_as_recorded(*judged, limit), judged=judged)
+    if any(arm.evidence.layers_off for arm in judged):
+        return dataclasses.replace(outcome, notes=(*outcome.notes, runtimes.RANDOM_LAYERS_OFF))
+    return outcome
 
 
 def _judge_up_to_free_signs(a: LoadedArm, b: LoadedArm, limit: float | None) -> Outcome:

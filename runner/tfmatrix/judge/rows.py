@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tfmatrix.judge import accepting, closer, known, pairs
 from tfmatrix.judge.comparison import Comparison, describe
-from tfmatrix.plan.modes import REFERENCE, SCRIPT
+from tfmatrix.plan.modes import EAGER, REFERENCE, SCRIPT, counterpart_among, is_converted
 from tfmatrix.store.documents import CaseRecord, CellRecord, Figures
 from tfmatrix.store.results import LoadedArm, Results
 
@@ -73,7 +73,11 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
         )
 
     for mode, arm in arms.items():
-        if mode in (first_mode, SCRIPT):
+        if is_converted(mode):
+            outcome = closer.without_second_look(pairs.judge_converted(arm, case.limit))
+            counterpart = counterpart_among(case.modes) or EAGER
+            yield row(mode, "mode", outcome, other=arm, place=(cell.id, counterpart.name))
+        elif mode in (first_mode, SCRIPT):
             outcome = pairs.judge_repeat(arm)
             yield row(mode, "repeat", outcome, other=arm, place=(cell.id, mode))
         else:
@@ -88,7 +92,7 @@ def _cell_rows(results: Results, case: CaseRecord, cell: CellRecord) -> Iterator
                 outcome = known.recognise(outcome, known.ArmInCell(arm, cell), theirs, case.limit)
                 yield row(mode, "baseline", outcome, other=baseline, place=(baseline_id, mode))
 
-        if mode == SCRIPT:  # a reference and SAME pairs are about the step
+        if mode == SCRIPT or is_converted(mode):  # a reference and SAME pairs are about the step
             continue
 
         if reference and reference.evidence.status != "unsupported":
@@ -116,7 +120,7 @@ def _arms_by_mode(results: Results, case: CaseRecord, cell: CellRecord) -> dict[
 def _first_mode(arms: Mapping[str, LoadedArm]) -> str:
     """Choose the mode that the others are compared with: the first that can exist, or else the very first."""
     for mode, arm in arms.items():
-        if mode != SCRIPT and arm.evidence.status != "unsupported":
+        if mode != SCRIPT and not is_converted(mode) and arm.evidence.status != "unsupported":
             return mode
     return next(iter(arms))
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Hashable
 
 from tfmatrix.judge import accepting
-from tfmatrix.judge.closer import is_weak, needs_second_look
+from tfmatrix.judge.closer import can_be_pinned, is_weak, needs_second_look
 from tfmatrix.judge.pairs import Outcome, judge_pair
 from tfmatrix.judge.verdicts import AGREEING
 from tfmatrix.plan.modes import MODES
@@ -19,7 +19,10 @@ def working_arms(results: Results, case: CaseRecord) -> list[Arm]:
     for cell in sorted(results.cells, key=lambda cell: cell != baseline):
         for mode in case.modes:
             arm = results.arms.get((case.name, cell, mode))
-            if arm and mode in MODES and arm.fixture and results.load(arm).evidence.status == "ok":
+            if not arm or mode not in MODES or not arm.fixture:
+                continue
+            loaded = results.load(arm)
+            if loaded.evidence.status == "ok" and can_be_pinned(loaded):
                 found.append(arm)
     return found
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tfmatrix.plan import keras_backends
 from tfmatrix.plan.versions import Release
 
 AxisValues = dict[str, Any]
@@ -103,6 +104,27 @@ KERAS = Axis(
     words="Keras {}".format,
     is_version=True,
     in_every_id=True,
+)
+
+
+def _keras_backend_words(name: str) -> str:
+    return f"on {keras_backends.title_of(name)}"
+
+
+def _keras_backend_variables(name: str) -> dict[str, str]:
+    if name == keras_backends.TENSORFLOW.name:
+        return {}
+    return {keras_backends.VARIABLE: name}
+
+
+KERAS_BACKEND = Axis(
+    name="keras_backend",
+    part=Part.ENVIRONMENT,
+    default=keras_backends.TENSORFLOW.name,
+    types=(str,),
+    words=_keras_backend_words,
+    variables=_keras_backend_variables,
+    is_probed=True,
 )
 
 PYTHON = Axis(
@@ -287,6 +309,7 @@ AXES: dict[str, Axis] = {
     for axis in (
         TENSORFLOW,
         KERAS,
+        KERAS_BACKEND,
         PYTHON,
         PACKAGES,
         HOST,

@@ -215,6 +215,10 @@ def _modes_of(path: Path, table: CaseTable, config: Config) -> tuple[str, ...]:
     if table.kind is kinds.MODEL and path.is_dir():
         # A SavedModel has no eager mode, so the other modes are compared with its graph as it was saved.
         names.insert(0, modes.GRAPH_NO_GRAPPLER.name)
+    if any(map(modes.is_converted, names)):
+        if modes.counterpart_among(names) is None:
+            names.append(modes.EAGER.name)
+        names.sort(key=modes.is_converted)  # so that none of them is the first mode
     if table.kind.is_captured:
         names.append(modes.SCRIPT)
     return tuple(dict.fromkeys(names))

@@ -1,5 +1,6 @@
 """A cell and its parts: an environment, settings and a host."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tfmatrix import digests
-from tfmatrix.plan import axes
+from tfmatrix.plan import axes, modes
 from tfmatrix.plan.axes import DEFAULT, LOCAL, AxisValues
+from tfmatrix.plan.keras_backends import KERAS_BACKENDS, KerasBackend
 
 # Where an environment's TensorFlow comes from.
 FROM_INDEX = "index"
@@ -36,6 +38,30 @@ class Environment:
     source: str = FROM_INDEX
     content: str = ""  # the digest of the wheel or the requirements
     path: Path | None = field(default=None, compare=False)
+    keras_backend: str = axes.KERAS_BACKEND.default
+    converted_mode: str = ""  # the mode whose converter and runtime it has too; no cell of a matrix has one
+
+    @property
+    def backend(self) -> KerasBackend:
+        return KERAS_BACKENDS[self.keras_backend]
+
+    @property
+    def base(self) -> "Environment":
+        """The same without its additions. They never change one of its versions."""
+        return dataclasses.replace(self, keras_backend=axes.KERAS_BACKEND.default, converted_mode="")
+
+    @property
+    def addition(self) -> str:
+        """The name of the mode or the back end for which it has more packages than its base, if it has."""
+        if self.backend.packages:
+            return self.keras_backend
+        return self.converted_mode
+
+    @property
+    def added_packages(self) -> tuple[str, ...]:
+        if self.converted_mode:
+            return modes.MODES[self.converted_mode].packages
+        return self.backend.packages
 
     @property
     def python_minor(self) -> str:
@@ -45,7 +71,7 @@ class Environment:
         parts = [f"TensorFlow {self.tensorflow}"]
         if self.keras != DEFAULT:
             parts.append(f"Keras {self.keras}")
-        parts += [*self.packages, f"Python {self.python}", self.platform]
+        parts += [*self.packages, *self.added_packages, f"Python {self.python}", self.platform]
         return ", ".join(parts)
 
 
@@ -99,6 +125,7 @@ class Cell:
         return {
             axes.TENSORFLOW.name: self.environment.tensorflow,
             axes.KERAS.name: self.environment.keras,
+            axes.KERAS_BACKEND.name: self.environment.keras_backend,
             axes.PYTHON.name: self.environment.python,
             axes.PLATFORM.name: self.environment.platform,
             axes.PACKAGES.name: list(self.environment.packages),
@@ -114,3 +141,22 @@ class Cell:
     def selectable(self) -> AxisValues:
         """What `--cell`, `baseline` and `exclude` can match."""
         return {**self.axes, NAME: self.name, ID: self.id}
+
+    def for_mode(self, mode: str) -> "Cell":
+        """The cell in which an arm of this mode really runs. A converted mode has an environment of its own."""
+        converted_mode = mode if modes.is_converted(mode) else ""
+        if converted_mode == self.environment.converted_mode:
+            return self
+        return self._in(dataclasses.replace(self.environment, converted_mode=converted_mode))
+
+    @property
+    def without_converter(self) -> "Cell":
+        return self.for_mode(modes.EAGER.name)
+
+    @property
+    def on_tensorflow(self) -> "Cell":
+        """The same cell with Keras on TensorFlow."""
+        return self._in(self.environment.base)
+
+    def _in(self, environment: Environment) -> "Cell":
+        return dataclasses.replace(self, environment=environment)

@@ -120,6 +120,7 @@ def _make_cell(given: Given, config: Config, folder: Path, local_platform: str) 
         source=source.kind,
         content=source.content,
         path=source.path,
+        keras_backend=given.get(axes.KERAS_BACKEND.name, axes.KERAS_BACKEND.default),
     )
 
     settings = {}

@@ -16,7 +16,7 @@ def listing(matrix: Matrix, cells: Sequence[Cell], cases: Sequence[Case]) -> str
     labels = matrix.labels()
     modes = _modes_of(cases)
 
-    environment_items = [str(environment) for environment in environments(cells)]
+    environment_items = [str(environment) for environment in environments(support.with_converters(cells, cases))]
     cell_items = []
     for cell in cells:
         cell_items.append(_cell_item(cell, labels[cell], modes, is_baseline=cell == matrix.baseline))
@@ -78,10 +78,8 @@ def _case_item(case: Case) -> str:
 def _count_arms(cells: Sequence[Cell], cases: Sequence[Case]) -> int:
     count = 0
     for cell in cells:
-        if support.why_no_cell(cell):
-            continue
         for case in cases:
             for mode in case.modes:
-                if not support.why_no_mode(cell, mode) and not case.why_no_mode(mode):
+                if not support.why_no_arm(cell, case, mode):
                     count += 1
     return count

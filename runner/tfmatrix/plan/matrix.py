@@ -1,13 +1,14 @@
 """Plan a whole matrix: its cases, its cells and its baseline."""
 
 import fnmatch
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tfmatrix.errors import Problem, nearest
-from tfmatrix.plan import support
+from tfmatrix.plan import axes, keras_backends, kinds, support
 from tfmatrix.plan.cases import Case, find_cases
 from tfmatrix.plan.cells import Cell, Environment
 from tfmatrix.plan.expand import expand, pattern
@@ -73,23 +74,40 @@ def _is_called(case: Case, name: str) -> bool:
 
 def environments(cells: Sequence[Cell]) -> list[Environment]:
     """List the environments of those cells that can exist, each once."""
-    needed = [cell.environment for cell in cells if not support.why_no_cell(cell)]
+    needed = []
+    for cell in cells:
+        if not support.why_no_cell(cell):
+            needed += [cell.environment.base, cell.environment]  # fixtures are frozen in the base
     return list(dict.fromkeys(needed))
 
 
 def plan(config: Config, folder: Path, platform: str | None = None) -> Matrix:
     expansion = expand(config, folder, platform or this_platform())
     accept = [_accept_fields(table, folder) for table in config.accept]
+    cases = find_cases(config, folder)
+    _refuse_backend_in_env(expansion.cells, cases)
     return Matrix(
         folder=folder,
         config=config,
-        cases=find_cases(config, folder),
+        cases=cases,
         cells=expansion.cells,
         baseline=expansion.baseline,
         named=expansion.named,
         accept=accept,
         baseline_note=expansion.note,
     )
+
+
+def _refuse_backend_in_env(cells: Sequence[Cell], cases: Sequence[Case]) -> None:
+    """The variable alone would bring neither the packages nor the label. Only a flat script can do without those."""
+    has_only_flat_scripts = all(kinds.KINDS[case.kind].runs_as_written for case in cases)
+    for cell in cells:
+        backend = cell.settings[axes.ENV.name].get(keras_backends.VARIABLE)
+        if backend not in (None, cell.environment.keras_backend) and not has_only_flat_scripts:
+            raise Problem(
+                f"env: {keras_backends.VARIABLE} has an axis of its own, which also installs the back end; "
+                f"write {axes.KERAS_BACKEND.name} = {json.dumps(backend)} instead"
+            )
 
 
 def _accept_fields(table: AcceptTable, folder: Path) -> dict[str, Any]:

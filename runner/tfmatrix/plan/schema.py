@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from tfmatrix.errors import nearest
 from tfmatrix.plan import kinds, modes
+from tfmatrix.plan.keras_backends import KERAS_BACKENDS
 from tfmatrix.plan.kinds import CaseKind
 from tfmatrix.plan.modes import DEFAULT_MODES
 from tfmatrix.plan.values import (
@@ -112,6 +113,7 @@ class Axes(Table):
 
     tensorflow: TensorFlow | None = Field(None, description='A version, "nightly", or a table.')
     keras: KerasVersion | None = Field(None, description='A version, or "legacy" for Keras 2 on a new TensorFlow.')
+    keras_backend: one_of(KERAS_BACKENDS) | None = Field(None, description="What Keras 3 computes on.")
     python: PythonVersion | None = None
     packages: Packages | None = Field(None, description="Further requirements.")
     host: Text | None = Field(None, description="The name of a [hosts.*] table.")

@@ -1,10 +1,14 @@
 """Say why a cell or a mode cannot exist, from what each release of TensorFlow has."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tfmatrix.plan import keras_backends, kinds
 from tfmatrix.plan.axes import AXES, DEFAULT, LEGACY
+from tfmatrix.plan.cases import Case
 from tfmatrix.plan.cells import FROM_WHEEL, Cell, Environment
-from tfmatrix.plan.modes import MODES
+from tfmatrix.plan.modes import MODES, is_converted
 from tfmatrix.plan.versions import NEWEST, Release, release
 
 _OLDEST_TENSORFLOW = (1, 15)
@@ -68,9 +72,15 @@ def runs_on_python(version: str, python: str) -> bool:
 def why_no_environment(environment: Environment) -> str | None:
     if release(environment.version) < _OLDEST_TENSORFLOW:
         return "tfmatrix needs TensorFlow 1.15 or later"
+    if environment.backend.packages and not _has_keras_3(environment):
+        return f"only Keras 3, which came with TensorFlow 2.16, runs on {environment.backend.title}"
     if environment.source == FROM_WHEEL:  # the user's own build may be for any Python and platform
         return _why_no_keras(environment)
     return _why_no_keras(environment) or _why_no_wheel(environment)
+
+
+def _has_keras_3(environment: Environment) -> bool:
+    return release(environment.version) >= _FIRST_WITH_KERAS_3 and environment.keras != LEGACY
 
 
 def _why_no_keras(environment: Environment) -> str | None:
@@ -98,8 +108,16 @@ def _why_no_wheel(environment: Environment) -> str | None:
     return None
 
 
+def _why_backend_lacks_settings(cell: Cell) -> str | None:
+    backend = cell.environment.backend
+    for name, value in cell.settings.items():
+        if value != AXES[name].default and not backend.has_setting(name):
+            return f"{backend.title} has no setting like `{name}`"
+    return None
+
+
 def why_no_cell(cell: Cell) -> str | None:
-    reason = why_no_environment(cell.environment)
+    reason = why_no_environment(cell.environment) or _why_backend_lacks_settings(cell)
     if reason:
         return reason
 
@@ -116,4 +134,32 @@ def why_no_cell(cell: Cell) -> str | None:
 def why_no_mode(cell: Cell, mode: str) -> str | None:
     if mode not in MODES:  # a script's own mode, or the reference
         return None
+    backend = cell.environment.backend
+    if not backend.has_mode(mode):
+        return f"Keras on {backend.title} has no such mode"
     return MODES[mode].why_impossible(release(cell.environment.version))
+
+
+def why_no_arm(cell: Cell, case: Case, mode: str) -> str | None:
+    return why_no_cell(cell) or why_no_mode(cell, mode) or case.why_no_mode(mode) or _why_not_on_backend(cell, case)
+
+
+def _why_not_on_backend(cell: Cell, case: Case) -> str | None:
+    backend = cell.environment.backend
+    if backend is keras_backends.TENSORFLOW:
+        return None
+    if case.is_saved_model:
+        return f"a SavedModel is a graph of TensorFlow's; save it as a .keras file to run it on {backend.title}"
+    if kinds.KINDS[case.kind].runs_as_written:
+        return f"a `script` has no fixture, so it would start from other weights on {backend.title}; use `capture`"
+    return None
+
+
+def with_converters(cells: Sequence[Cell], cases: Sequence[Case]) -> list[Cell]:
+    """List the cells, and after them those in which their converted modes run."""
+    found = list(cells)
+    for cell, case in itertools.product(cells, cases):
+        for mode in filter(is_converted, case.modes):
+            if not why_no_arm(cell, case, mode):
+                found.append(cell.for_mode(mode))
+    return list(dict.fromkeys(found))

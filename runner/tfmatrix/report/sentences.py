@@ -19,6 +19,7 @@ HUGE_DIFFERENCE = 1e300
 
 _NOTABLE_COSINE = 0.995  # a higher one would print as 1.00
 
+KEPT_STATE = "The runtime keeps state between calls: a freshly loaded model gives the first result again."
 _CURE_FOR_UNSTABLE = (
     "That is usually unseeded randomness, state outside variables, or a race between threads: "
     "use stateless random ops or `RESEED = True`, or try `determinism = true` or `threads = 1`."
@@ -117,7 +118,8 @@ def _verdict_sentences(comparison: Comparison, names: tuple[str, str], say_where
         parts.append(hint(comparison))
         return parts
     if verdict == "unstable":
-        return [f"Between two runs of {culprits}, {_failing_tensors(comparison)}", _CURE_FOR_UNSTABLE]
+        advice = KEPT_STATE if comparison.runtime_keeps_state else _CURE_FOR_UNSTABLE
+        return [f"Between two runs of {culprits}, {_failing_tensors(comparison)}", advice]
     return [sentence(_why_not_compared(comparison, culprits, say_where))]
 
 

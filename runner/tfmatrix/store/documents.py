@@ -228,6 +228,9 @@ class Evidence(Document):
     further: list["Evidence"] = []  # the same runs again, with more and more of those layers off
     layers_off: list[str] = []  # in one of those
     fixed_signs: "Evidence | None" = None  # the same runs again, with one sign for each vector whose sign is free
+    counterpart: "Evidence | None" = None  # of a converted model: the same forward pass in TensorFlow
+    runtime_keeps_state: bool = False  # whether a converted model's second call differs only for that reason
+    keras_backend: str = ""  # if it is not TensorFlow; its random layers are then always off
     sketches_only: bool = False  # whether it was recorded without its full tensors
     scheme: str = ""
     start: str = ""  # Fixture.start
@@ -254,6 +257,8 @@ class Evidence(Document):
         blobs = set()
         for further in self.further:
             blobs |= further.full_tensors()
+        if self.counterpart:
+            blobs |= self.counterpart.full_tensors()
         for tensor in self.tensors.values():
             for unnudged in (tensor.runs[0], *tensor.start[:1]):
                 if unnudged.digest and unnudged.sketch and not is_whole(unnudged):
@@ -275,6 +280,8 @@ class Evidence(Document):
             blobs |= further.blobs()
         if self.fixed_signs:
             blobs |= self.fixed_signs.blobs()
+        if self.counterpart:
+            blobs |= self.counterpart.blobs()
         if self.pinning:
             blobs.add(self.pinning.decisions)
         return blobs
@@ -314,6 +321,14 @@ class Figures(Document):
     tensors: dict[str, Elementwise]
 
 
+class ModeLock(Record):
+    """The environment in which a converted mode ran: the cell's own, with more packages."""
+
+    lock: Digest
+    lock_name: str
+    packages: dict[str, str]  # the versions of its converter and its runtime
+
+
 class CellRecord(Record):
     """A cell: what was asked for, and what turned out to be in effect."""
 
@@ -325,6 +340,7 @@ class CellRecord(Record):
     lock: Digest | None = None
     lock_name: str = ""
     packages: dict[str, str] = {}
+    mode_locks: dict[str, ModeLock] = {}  # by the mode's name
     runtime: dict[str, str] = {}  # the base image, the fetched Python, the emulator
     machine: dict[str, Any] = {}
     in_effect: dict[str, Any] = {}
@@ -338,6 +354,18 @@ class CellRecord(Record):
             if not isinstance(axes.get(axis.name), axis.types):
                 raise ValueError(f"the axis {axis.name} is missing, or has a value of the wrong type")
         return axes
+
+    def locks(self) -> dict[str, str]:
+        """Give the blob of each lock that it used, by the name of its file."""
+        found = {record.lock_name: record.lock for record in self.mode_locks.values()}
+        if self.lock:
+            found[self.lock_name] = self.lock
+        return found
+
+    def lock_for(self, mode: str) -> str | None:
+        if mode in self.mode_locks:
+            return self.mode_locks[mode].lock
+        return self.lock
 
     @functools.cached_property
     def selectable(self) -> dict[str, Any]:

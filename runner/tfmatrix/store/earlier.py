@@ -69,6 +69,8 @@ StillHolds = Callable[[CaseRecord, Evidence, Fixture | None], bool]
 def _is_current(arm: Arm, old: Results, new: Results, still_holds: StillHolds) -> bool:
     new_lock = new.cells[arm.cell].lock
     has_same_lock = new_lock is None or new_lock == old.cells[arm.cell].lock
+    if arm.mode in new.cells[arm.cell].mode_locks:
+        has_same_lock = new.cells[arm.cell].lock_for(arm.mode) == old.cells[arm.cell].lock_for(arm.mode)
     if not has_same_lock or old.cases[arm.case] != new.cases[arm.case]:
         return False
 

@@ -27,8 +27,9 @@ def readable_copies(manifest: Manifest) -> dict[str, str]:
     """List the paths under which people find the locks and the cases' source, each with its blob."""
     copies = {}
     for cell in manifest.cells:
-        if cell.lock and cell.lock_name:
-            copies[f"{_LOCKS}/{_safe_file_name(cell.lock_name)}"] = cell.lock
+        for name, lock in cell.locks().items():
+            if name:
+                copies[f"{_LOCKS}/{_safe_file_name(name)}"] = lock
 
     for case in manifest.cases:
         kind = kinds.KINDS.get(case.kind, kinds.CASE)  # one that only a later release knows is taken for a case file

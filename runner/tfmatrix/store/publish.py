@@ -88,8 +88,7 @@ def files_of(manifest: Manifest, store: ContentStore, figure_keys: Iterable[str]
             if place == case.entry or not is_private(place):
                 yield store.blob_path(blob)
     for cell in manifest.cells:
-        if cell.lock:
-            yield store.blob_path(cell.lock)
+        yield from map(store.blob_path, cell.locks().values())
 
     for key in figure_keys:
         found = store.look_up(Figures, key)

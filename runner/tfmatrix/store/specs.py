@@ -1,5 +1,7 @@
 """What a worker is told of a mode, and of a stored case or fixture."""
 
+import dataclasses
+
 from tfmatrix.plan import kinds, modes
 from tfmatrix.store.documents import CaseRecord, Fixture, StoredArray
 from tfmatrix.worker.shared.messages import ArraySpec, CaseFacts, CaseSpec, FixtureSpec, ModeSpec
@@ -7,6 +9,16 @@ from tfmatrix.worker.shared.messages import ArraySpec, CaseFacts, CaseSpec, Fixt
 
 def of_mode(mode: modes.Mode, passes_off: tuple[str, ...] = ()) -> ModeSpec:
     return ModeSpec(mode.runner, mode.disables_grappler, list(passes_off))
+
+
+def of_counterpart(case: CaseRecord) -> ModeSpec:
+    """The mode in which TensorFlow runs the forward pass that a converted model is held against."""
+    mode = modes.counterpart_among(case.modes) or modes.EAGER
+    return dataclasses.replace(of_mode(mode), only_infers=True)
+
+
+def of_converted_mode(mode: modes.Mode, case: CaseRecord) -> ModeSpec:
+    return dataclasses.replace(of_mode(mode), only_infers=True, counterpart=of_counterpart(case))
 
 
 def of_case(case: CaseRecord, facts: CaseFacts | None) -> CaseSpec:

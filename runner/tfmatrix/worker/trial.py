@@ -8,6 +8,7 @@ import functools
 import gc
 from typing import Any, Callable, NamedTuple
 
+from .keras_backends import backend
 from .loaders.case import Case, load_case
 from .recording import arrays
 from .recording.recorder import Outputs
@@ -19,7 +20,7 @@ from .shared.scheme import Array
 from .tf import guards, keras_2_ways, randomness, settings, shuffles
 from .tf.draws import streams
 from .tf.state import State, same_bits
-from .tf.tracker import VariableTracker
+from .tf.tracker import Tracker, VariableTracker
 from .tf.variables import Inventory
 
 _READS_WEIGHTS = "the case reads weights that the fixture then overwrites; set `OWN_WEIGHTS = True` to compare them"
@@ -32,12 +33,12 @@ class Variables(NamedTuple):
     changed: set[str]  # by the last run
 
 
-def start_runner(job: Job, tracker: VariableTracker) -> Runner:
+def start_runner(job: Job, tracker: Tracker) -> Runner:
     """Give this process the job's mode and settings."""
     runner = runner_class(job.mode)
     runner.choose_execution()
     settings.apply_axes(job.request.settings)
-    settings.apply_grappler(job.mode)
+    settings.apply_grappler(job.mode.counterpart or job.mode)
     return runner(tracker)
 
 
@@ -74,12 +75,28 @@ class Trial:
             self.pushed = self.fixture.pushed
 
     def _set_up_process(self) -> None:
+        if backend.name_in_use():
+            self._set_up_other_backend()
+        else:
+            self._set_up_tensorflow()
+        if self.job.scheme.fixes_draws:
+            shuffles.fix_shuffles(self._notice_shuffle)
+            randomness.switch_off_augmentation(self.random_layers.add)
+
+    def _set_up_other_backend(self) -> None:
+        from .keras_backends.variables import KerasTracker  # these need Keras 3
+        from .runners.keras_backend import BackendRunner, CompilingBackendRunner
+
+        backend.in_use().apply_axes(self.job.request.settings)
+        self._tracker: Tracker = KerasTracker()
+        runner = CompilingBackendRunner if runner_class(self.job.mode).traces else BackendRunner
+        self.runner: Runner = runner(self._tracker)
+
+    def _set_up_tensorflow(self) -> None:
         self._tracker = VariableTracker(follows_graphs=self.job.scheme.fixes_draws)
         self.runner = start_runner(self.job, self._tracker)
         if self.job.scheme.fixes_draws:
             streams.fix_draws()
-            shuffles.fix_shuffles(self._notice_shuffle)
-            randomness.switch_off_augmentation(self.random_layers.add)
 
     def _notice_shuffle(self) -> None:
         self.has_fixed_shuffles = True
@@ -263,6 +280,12 @@ class Trial:
                     "starting values are not compared"
                 )
                 return
+
+    def unmatched(self) -> dict[str, str]:
+        """A script has all sorts of variables in reach. If one that a version lacks matters, the outputs show it."""
+        if self.case.first_step and self.state.differs_only_by_extras():
+            return {}
+        return self.state.unmatched()
 
     def variables(self) -> Variables:
         """Read the named variables as they are now."""

@@ -1,4 +1,4 @@
-"""Write capture.zip, with which reproduce.py takes the step out of a captured script as the arm did."""
+"""Write capture.zip, with which reproduce.py runs what only the worker can, such as a captured script's step."""
 
 import io
 import zipfile
@@ -15,7 +15,7 @@ from tfmatrix.store import specs
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import Damaged
 from tfmatrix.worker.shared import wire
-from tfmatrix.worker.shared.messages import Describe, Limits, Request, RunToTheEnd, ShowTensors, StartJob
+from tfmatrix.worker.shared.messages import Describe, Limits, ModeSpec, Request, RunToTheEnd, ShowTensors, StartJob
 
 FILE = "capture.zip"
 
@@ -82,4 +82,12 @@ def _request(subject: Subject, mode_name: str, watches: Sequence[Watch]) -> Requ
 
     layers_off = {*subject.arm.evidence.layers_off, *subject.other.evidence.layers_off}
     task = ShowTensors(watching.tensor_names(watches), sorted(layers_off))
-    return Request(task, settings, case, specs.of_fixture(fixture), specs.of_mode(modes.MODES[mode_name]))
+    return Request(task, settings, case, specs.of_fixture(fixture), _mode_of(subject, mode_name))
+
+
+def _mode_of(subject: Subject, name: str) -> ModeSpec:
+    if modes.is_converted(name):
+        return specs.of_converted_mode(modes.MODES[name], subject.case)
+    if modes.is_converted(subject.mode):
+        return specs.of_counterpart(subject.case)
+    return specs.of_mode(modes.MODES[name])

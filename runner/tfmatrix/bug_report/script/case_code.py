@@ -12,6 +12,7 @@ from tfmatrix.bug_report.script.watching import Watch
 from tfmatrix.errors import Problem
 from tfmatrix.plan import kinds
 from tfmatrix.plan.kinds import CaseKind
+from tfmatrix.report.escaping import printable
 from tfmatrix.store.content import ContentStore
 from tfmatrix.store.documents import CaseRecord, Damaged
 from tfmatrix.worker.shared.messages import CaseFacts
@@ -61,11 +62,13 @@ def read(subject: Subject, store: ContentStore, watches: Sequence[Watch]) -> Cas
     kind = _kind_of(record)
     if kind.is_source:
         code = store.blob(record.files[record.entry]).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    elif subject.needs_worker:
+        code = f"# The model is {FILES}/{printable(record.entry)}, beside reproduce.py.\n"
     else:
         code = _code_for_saved_model(record, watches)
 
     source = CaseSource()
-    if not kind.runs_as_written and not kind.is_captured:
+    if not kind.runs_as_written and not subject.needs_worker:
         source = case_source.read(code, record.entry)
 
     facts = subject.arm.evidence.facts
@@ -74,7 +77,8 @@ def read(subject: Subject, store: ContentStore, watches: Sequence[Watch]) -> Cas
 
     beside = {}
     lacking = []
-    for place in _places_beside(record, kind, code):
+    places = list(record.files) if subject.needs_worker else _places_beside(record, kind, code)
+    for place in places:
         content = _shareable_content(store, record, place)
         if content is None:
             lacking.append(place)
@@ -118,8 +122,6 @@ def _facts_from_literals(source: CaseSource) -> CaseFacts:
 
 def _places_beside(record: CaseRecord, kind: CaseKind, code: str) -> list[str]:
     """List the case's files, but for the one whose content is in the script."""
-    if kind.is_captured:
-        return list(record.files)
     if not kind.is_source:
         return [place for place in record.files if place != record.options.get("inputs")]
 

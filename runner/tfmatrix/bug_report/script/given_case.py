@@ -23,7 +23,7 @@ class GivenCase:
     steps: Expression
     has_later_steps: bool
 
-    is_captured: bool
+    needs_worker: bool
     runs_as_written: bool
     text: Expression  # the code of a case that runs as written
     arguments: list[str]  # those of such a case's command line
@@ -38,13 +38,13 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch]) -> Give
     return GivenCase(
         entry=case.record.entry,
         path=case.record.entry if case.beside else Code("__file__"),
-        has_files=bool(case.beside) and not case.kind.is_captured,
+        has_files=bool(case.beside) and not subject.needs_worker,
         import_path=case.record.import_path,
         has_build=case.facts.has_build,
         reseeds=case.facts.reseed,
         steps=steps,
         has_later_steps=steps != 1,
-        is_captured=case.kind.is_captured,
+        needs_worker=subject.needs_worker,
         runs_as_written=case.kind.runs_as_written,
         text=literals.long_text(case.code),
         arguments=case.record.options.get("args", []),

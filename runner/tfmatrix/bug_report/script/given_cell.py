@@ -84,7 +84,7 @@ def variables_of(cell: CellRecord, settings_only: bool = False) -> dict[str, str
     variables = {"CUDA_VISIBLE_DEVICES": "-1"}
     if values[axes.KERAS.name] == axes.LEGACY and release_of(cell) >= _FIRST_WITH_KERAS_3:
         variables["TF_USE_LEGACY_KERAS"] = "1"
-    for axis in axes.of_part(axes.Part.SETTING):
+    for axis in axes.AXES.values():
         variables.update(axis.variables(values[axis.name]))
     if settings_only:
         return {name: value for name, value in variables.items() if is_setting(name) and "/" not in value}

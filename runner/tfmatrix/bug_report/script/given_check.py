@@ -69,8 +69,8 @@ def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequen
         gradient_names = variables.gradient_names(subject.arm, tensors)
 
     # A captured script runs in a process of its own, whose failure the script is told of.
-    expects_error = check is Check.ERROR and not case.kind.is_captured
-    expects_crash = check is Check.CRASH and not case.kind.is_captured
+    expects_error = check is Check.ERROR and not subject.needs_worker
+    expects_crash = check is Check.CRASH and not subject.needs_worker
 
     return GivenCheck(
         cannot_check=Code("GAVE_UP") if expects_crash else _CANNOT_CHECK,

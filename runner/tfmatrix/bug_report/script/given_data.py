@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmatrix.bug_report.privacy import Privacy
-from tfmatrix.bug_report.reported_row import Check, Subject, is_captured
+from tfmatrix.bug_report.reported_row import Check, Subject
 from tfmatrix.bug_report.script import arrays, variables
 from tfmatrix.bug_report.script.arrays import Value
 from tfmatrix.bug_report.script.case_code import CaseCode
@@ -75,7 +75,7 @@ class _Fixture:
 
 
 def gather(subject: Subject, store: ContentStore, watches: Sequence[Watch], privacy: Privacy) -> Data:
-    needs_fixture = subject.arm.fixture is not None and not is_captured(subject.case)  # capture.zip has that one
+    needs_fixture = subject.arm.fixture is not None and not subject.needs_worker  # capture.zip has that one
     loaded = _load_fixture(subject, store) if needs_fixture else None
     fixture = loaded or _Fixture(inputs={}, weights={})
     recorded = {watch.name: watch.recorded for watch in watches if isinstance(watch.recorded, Value)}

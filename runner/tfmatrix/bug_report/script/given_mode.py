@@ -37,7 +37,7 @@ class GivenMode:
 
 
 def modes_to_run(subject: Subject, case: CaseCode) -> list[Mode]:
-    if case.kind.runs_as_written or case.kind.is_captured:
+    if case.kind.runs_as_written or subject.needs_worker:
         return []
 
     names = [subject.mode]

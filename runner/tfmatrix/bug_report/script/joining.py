@@ -27,12 +27,12 @@ _FOR_A_STEP = Outline(
 _FOR_A_FLAT_SCRIPT = Outline(
     before_case=("running_as_written", "data", "leaves", "judging", "checking_as_written"),
 )
-_FOR_A_CAPTURED_SCRIPT = Outline(before_case=("data", "judging", "checking_captured"))
+_WITH_THE_WORKER = Outline(before_case=("data", "judging", "checking_captured"))
 
 
 def _outline_for(given: Given) -> Outline:
-    if given.case.is_captured:
-        return _FOR_A_CAPTURED_SCRIPT
+    if given.case.needs_worker:
+        return _WITH_THE_WORKER
     if given.case.runs_as_written:
         return _FOR_A_FLAT_SCRIPT
     return _FOR_A_STEP

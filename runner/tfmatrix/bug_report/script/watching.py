@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfmatrix.bug_report.reported_row import Check, Subject, is_captured
+from tfmatrix.bug_report.reported_row import Check, Subject
 from tfmatrix.bug_report.script import variables
 from tfmatrix.bug_report.script.arrays import Array, Value
 from tfmatrix.errors import Problem
@@ -112,7 +112,7 @@ def _watch(finding: Finding, subject: Subject) -> Watch | None:
     arm = subject.arm
     name = names.members(finding.name)[0]
     is_out_of_reach = variables.is_variable(arm, name) and not variables.place_of(arm, name)
-    if is_out_of_reach and not is_captured(subject.case):
+    if is_out_of_reach and not subject.needs_worker:
         return None
 
     recorded = None

@@ -18,14 +18,12 @@ from tfmatrix.bug_report.script import (
 from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.given_data import Data
 from tfmatrix.plan import axes, modes
-from tfmatrix.report.phrases import counted
+from tfmatrix.report.phrases import both, counted
+from tfmatrix.report.projects import versions_beside_tensorflow
 from tfmatrix.store.results import Results
 
 ARRAYS = "reproduce.npz"
-_HOW_TO_RUN = (
-    "Run it with TensorFlow and numpy. Exit status: 1 if the difference shows, 0 if not, 2 if the script could not "
-    "check."
-)
+_EXIT_STATUS = "Exit status: 1 if the difference shows, 0 if not, 2 if the script could not check."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +43,10 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
     data = given_data.gather(subject, results.store, watches, privacy)
 
     values = given.work_out(results, subject, case, watches, data)
-    text = joining.script_text(literals.docstring(about, _HOW_TO_RUN), values, case.source)
+    text = joining.script_text(literals.docstring(about, _how_to_run(subject)), values, case.source)
 
     beside = dict(case.beside)
-    if case.kind.is_captured:
+    if subject.needs_worker:
         beside[capture.FILE] = capture.archive(subject, watches, results.store)
     else:
         beside.update(same_draws.beside_script(values.model))
@@ -66,11 +64,18 @@ def write(results: Results, subject: Subject, privacy: Privacy, about: list[str]
     )
 
 
+def _how_to_run(subject: Subject) -> str:
+    packages = ["TensorFlow", "numpy", *versions_beside_tensorflow(subject.cell, subject.mode)]
+    return f"Run it with {both(packages)}. {_EXIT_STATUS}"
+
+
 def _holds(subject: Subject, data: Data) -> list[str]:
     where = f"in {ARRAYS}" if data.is_fixture_in_file else "inline"
     found = []
     if is_captured(subject.case) and subject.arm.fixture and subject.mode != modes.SCRIPT:
         found.append(f"one batch of the script's data and its weights, in {capture.FILE}")
+    elif subject.needs_worker and subject.arm.fixture and subject.mode != modes.SCRIPT:
+        found.append(f"the fixture, in {capture.FILE}")
     for group in (data.inputs, data.weights):
         if group.values:
             found.append(f"the fixture's {group.name}, {counted(len(group.values), 'tensor')}, {where}")

@@ -7,6 +7,7 @@ import dataclasses
 from ..capture.flat import case as flat
 from ..capture.training import case as training
 from ..capture.training import search
+from ..keras_backends import backend
 from ..server.job import Job, Restart
 from ..shared.messages import Describe
 from .case import Case
@@ -24,7 +25,7 @@ def _only_described() -> None:
 def _described(job: Job) -> Case:
     """Run the script until it trains or ends. The process is then of no use for running it again."""
     place = search.find_first_step(job)
-    return Case(step=_only_described, first_step=place)
+    return Case(step=_only_described, first_step=place, wrap=not backend.name_in_use())
 
 
 def load(job: Job) -> Case:

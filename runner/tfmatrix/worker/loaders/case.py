@@ -38,6 +38,7 @@ class Case:
     inputs: Callable[[], Any] = dict
     build: Callable[[], Any] | None = None
     reference: Callable[..., Any] | None = None
+    infer: Callable[..., Any] | None = None  # of a saved model: the step without its gradients
     steps: int = 1
     same: list[list[str]] = dataclasses.field(default_factory=list)
     wrap: bool = True

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..keras_backends import backend
 from ..server.failure import CaseError
 from ..server.job import Job
 from ..shared import scheme
 from ..shared.messages import Describe
+from ..shared.scheme import Array
 from . import keras_files, model_inputs
 from .case import Case
 
@@ -106,9 +108,13 @@ def _forward(model: Any, tensors: dict[str, Any]) -> Any:
     return model(_keras_argument(model, tensors), training=False)
 
 
+def _mix() -> Array:
+    return scheme.signs()[:_MIX_LENGTH] * np.linspace(0.5, 1.5, _MIX_LENGTH, dtype=np.float32)
+
+
 def _weighted_sums(outputs: list[Any]) -> list[Any]:
     """Sum each output in a fixed, uneven mix. The plain sum of a softmax is constant, and so has no gradient."""
-    mix = tf.constant(scheme.signs()[:_MIX_LENGTH] * np.linspace(0.5, 1.5, _MIX_LENGTH, dtype=np.float32))
+    mix = tf.constant(_mix())
     sums = []
     for output in outputs:
         flat = tf.reshape(output, [-1])
@@ -117,10 +123,31 @@ def _weighted_sums(outputs: list[Any]) -> list[Any]:
     return sums
 
 
+def _gradients_on_other_backend(model: Any, tensors: dict[str, Any], weights: list[Any]) -> dict[str, Any]:
+    ops = tf.keras.ops
+
+    def float_outputs() -> list[Any]:
+        return [output for output in tf.keras.tree.flatten(_forward(model, tensors)) if "float" in str(output.dtype)]
+
+    def total() -> Any:
+        sums = []
+        for output in float_outputs():
+            factors = ops.cast(np.resize(_mix(), tuple(output.shape)), output.dtype)
+            sums.append(ops.sum(output * factors))
+        return sum(sums)
+
+    if not float_outputs():
+        return {}
+    return {"grads": backend.in_use().gradients(total, weights)}
+
+
 def _gradients(job: Job, model: Any, tensors: dict[str, Any]) -> dict[str, Any]:
     weights = [variable for variable in model.trainable_variables if tf.as_dtype(variable.dtype).is_floating]
     if not weights:
         return {}
+    if backend.name_in_use():
+        return _gradients_on_other_backend(model, tensors, weights)
+
     try:
         with tf.GradientTape() as tape:
             outputs = tf.nest.flatten(_forward(model, tensors))
@@ -169,4 +196,7 @@ def load(job: Job) -> Case:
         gradients = _gradients(job, _model, tensors)
         return {"output": _forward(_model, tensors), **gradients}
 
-    return Case(step=step, inputs=inputs, build=build, own_weights=True, loading_needs=needs)
+    def infer(_model: Any, **tensors: Any) -> dict[str, Any]:
+        return {"output": _forward(_model, tensors)}
+
+    return Case(step=step, infer=infer, inputs=inputs, build=build, own_weights=True, loading_needs=needs)

@@ -20,8 +20,9 @@ class DirectRunner(Runner):
     def choose_execution() -> None:
         settings.execute_eagerly()
 
+    @staticmethod
     @abc.abstractmethod
-    def wrapped(self, step: Step) -> Step:
+    def wrapped(step: Step) -> Step:
         """Make the function that runs the step in this mode."""
 
     def prepare(self, step: Step, wrap: bool, inputs: dict[str, Array], inventory: GetInventory) -> None:

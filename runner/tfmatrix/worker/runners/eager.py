@@ -13,7 +13,8 @@ class EagerRunner(DirectRunner):
     def govern_own_graphs(self) -> None:
         settings.run_functions_eagerly()
 
-    def wrapped(self, step: Step) -> Step:
+    @staticmethod
+    def wrapped(step: Step) -> Step:
         return step
 
 

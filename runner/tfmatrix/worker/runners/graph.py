@@ -12,7 +12,8 @@ class GraphRunner(DirectRunner):
     def govern_own_graphs(self) -> None:
         """They are graphs already, and Grappler's switch is process-wide."""
 
-    def wrapped(self, step: Step) -> Step:
+    @staticmethod
+    def wrapped(step: Step) -> Step:
         return tf.function(step)
 
 

@@ -11,7 +11,7 @@ from typing import Any, Callable, ClassVar
 from ..recording.recorder import Outputs
 from ..shared.messages import CaseFacts, FixtureSpec, ModeSpec
 from ..shared.scheme import Array
-from ..tf.tracker import VariableTracker
+from ..tf.tracker import Tracker
 from ..tf.variables import Inventory
 
 Step = Callable[..., Any]
@@ -30,7 +30,7 @@ class Runner(abc.ABC):
     def choose_execution() -> None:
         """Switch eager execution on or off. This comes before all other settings."""
 
-    def __init__(self, tracker: VariableTracker) -> None:
+    def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
 
     @abc.abstractmethod
@@ -70,6 +70,12 @@ class Runner(abc.ABC):
         """Run a function of our own in this mode. It returns one tensor, and uses no variables."""
 
 
+def named(module: str) -> type[Runner]:
+    """Find the `RUNNER` in a module of this folder."""
+    return importlib.import_module(f".{module}", __package__).RUNNER
+
+
 def runner_class(mode: ModeSpec) -> type[Runner]:
-    """Find the `RUNNER` in the module of this folder that the mode names."""
-    return importlib.import_module(f".{mode.runner}", __package__).RUNNER
+    if mode.only_infers:  # the case is built and watched op by op, and only then does its forward pass meet the mode
+        return named("eager")
+    return named(mode.runner)

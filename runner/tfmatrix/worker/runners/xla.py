@@ -53,7 +53,8 @@ class XlaRunner(DirectRunner):
             if isinstance(layer, tf.keras.Model) and hasattr(layer, "jit_compile"):
                 layer.jit_compile = True
 
-    def wrapped(self, step: Step) -> Step:
+    @staticmethod
+    def wrapped(step: Step) -> Step:
         return tf.function(step, **{_COMPILE: True})
 
 

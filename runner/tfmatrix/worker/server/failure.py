@@ -58,6 +58,15 @@ class Unsupported(Exception):
     """This case cannot exist in this mode or version."""
 
 
+class NotShippable(Exception):
+    """A model does not convert, or its runtime does not take it. `cause` says which of the two is to blame."""
+
+    def __init__(self, cause: Cause, words: str, op: str) -> None:
+        super().__init__(words)
+        self.cause = cause
+        self.op = op
+
+
 def scrub(text: str, folders: JobFolders) -> str:
     """Take this machine's paths out of a message."""
     own = (folders.work, folders.work.parent, folders.case, folders.case.parent, folders.scratch)
@@ -194,6 +203,14 @@ def _exit_status(error: BaseException) -> str:
     return ""
 
 
+def _of_conversion(error: NotShippable, folders: JobFolders) -> Failure:
+    detail = _shortened(scrub(str(error), folders))
+    if error.op:
+        detail += f"; op {error.op}"
+    message = scrub(str(error), folders)
+    return Failure(error.cause, detail, exception=type(error.__cause__).__name__, message=message, op=error.op)
+
+
 def describe(error: BaseException, folders: JobFolders, is_captured: bool = False) -> Failure:
     """Turn whatever a task raised into its result."""
     if isinstance(error, Unsupported):
@@ -202,6 +219,9 @@ def describe(error: BaseException, folders: JobFolders, is_captured: bool = Fals
         return Failure(Cause.EXIT, f"called exit({error.code!r}) before it had a result", ending=repr(error.code))
     if is_full_disk(error):
         return DISK_FULL
+
+    if isinstance(error, NotShippable):
+        return _of_conversion(error, folders)
 
     message = _own_words(error)
     exception = _CASE_ERROR if isinstance(error, CaseError) else type(error).__name__

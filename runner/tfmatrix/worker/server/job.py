@@ -117,16 +117,30 @@ def _enter_working_folder(job: Job) -> None:
         sys.path[:0] = [str(job.folders.work / name) for name in job.case.import_path]
 
 
+def _module_for(request: Request) -> str:
+    if request.mode and request.mode.only_infers:
+        return "converted"
+    return request.task.module
+
+
+def _explained(error: BaseException) -> BaseException:
+    """Where Keras is on another back end, an error may only mean that the case needs TensorFlow."""
+    keras = sys.modules.get("keras")
+    if not hasattr(keras, "ops") or keras.backend.backend() == "tensorflow":  # type: ignore[union-attr]
+        return error
+    return importlib.import_module("..keras_backends.own_tensorflow", __package__).explain(error)
+
+
 def _do_task(job: Job) -> Result | RunAgain:
     task = job.request.task
     try:
-        module = importlib.import_module(f"..tasks.{task.module}", __package__)
+        module = importlib.import_module(f"..tasks.{_module_for(job.request)}", __package__)
         return module.run(job, task)
     except Restart as restart:
         return RunAgain(restart.request)
     except BaseException as error:
         is_captured = job.request.case is not None and job.case.is_captured
-        return failure.describe(error, job.folders, is_captured)
+        return failure.describe(_explained(error), job.folders, is_captured)
 
 
 def _start_journal(job: Job, tracked: list[Path]) -> None:

@@ -105,6 +105,8 @@ class ModeSpec:
     runner: str  # a module of `runners`
     disables_grappler: bool = False
     passes_off: list[str] = field(default_factory=list)
+    only_infers: bool = False  # whether the forward pass runs in the place of the step
+    counterpart: ModeSpec | None = None  # for a mode that converts: how TensorFlow runs the same forward pass
 
 
 @dataclass(frozen=True)
@@ -235,6 +237,7 @@ class Watch(Task):
     module = "watch"
     sparing: bool  # whether to leave out the outputs that a rewrite might merge away
     is_judged: bool = False  # whether to record them under the nudges too, as the rule needs them
+    without_draws: bool = False  # whether random layers are to be off, as they are on another back end of Keras
 
 
 @dataclass(frozen=True)
@@ -334,6 +337,8 @@ class Cause(enum.Enum):
 
     EXCEPTION = "exception"  # the case or TensorFlow raised
     CASE_RULE = "case-rule"  # the case breaks a rule of tfmatrix
+    CONVERTER = "converter"  # the model does not convert
+    RUNTIME = "runtime"  # it converts, and its runtime does not load or run it
     SCRIPT_EXIT = "script-exit"  # a script ended with a status other than 0
     EXIT = "exit"  # the process exited before it had a result
     SIGNAL = "signal"
@@ -350,6 +355,8 @@ class Cause(enum.Enum):
 _STATUSES = {
     Cause.EXCEPTION: "error",
     Cause.CASE_RULE: "error",
+    Cause.CONVERTER: "error",
+    Cause.RUNTIME: "error",
     Cause.SCRIPT_EXIT: "error",
     Cause.EXIT: "crash",
     Cause.SIGNAL: "crash",
@@ -402,6 +409,9 @@ class Recording:
     extra: Json = field(default_factory=dict)
     pinning: Json | None = None
     replays: list[Json] = field(default_factory=list)
+    counterpart: Json | None = None
+    runtime_keeps_state: bool = False
+    keras_backend: str = ""
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ _DRAWS = "draws/"
 _PRINTED = "printed/"
 _RETURNED = "returned/"
 _TEXT = "text/"
+_LAYER_OUTPUT = "layer output/"
 _STEP = "@"
 _PAIR = " = "
 _CALL = "#"
@@ -112,7 +113,11 @@ def of_call(layer: str, count: int) -> str:
 
 
 def of_layer_output(call: str) -> str:
-    return f"layer output/{call}"
+    return _LAYER_OUTPUT + call
+
+
+def is_layer_output(name: str) -> bool:
+    return name.startswith(_LAYER_OUTPUT)
 
 
 def split_call(name: str) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ..keras_backends import backend
 from ..recording.recorder import Recorder
 from ..server.failure import CaseError
 from ..server.job import Job
@@ -68,7 +69,7 @@ def _record_start(trial: Trial, recorder: Recorder, variable: str, nudges: list[
 
 
 def _truncates_products(trial: Trial) -> bool:
-    if not trial.job.fixture.bfloat16_products:
+    if not trial.job.fixture.bfloat16_products or backend.name_in_use():
         return False
 
     from ..tf.truncation import truncates_products
@@ -108,27 +109,29 @@ def record(trial: Trial, runs: Sequence[int], has_traced_mode: bool = False, ske
         summary = recorder.summarise(_as_output(value), whole=True)
         recorder.tensors[names.of_loaded(variable)] = {"runs": [summary, summary]}
 
-    unmatched = trial.state.unmatched()
-    # A script has all sorts of variables in reach. If one that a version lacks matters, the outputs show it.
-    if trial.case.first_step and trial.state.differs_only_by_extras():
-        unmatched = {}
     followed = None
     if trial.case.steps > 1:
         followed = drift.follow(trial, recorder, has_traced_mode)
 
     return Recording(
         **recorder.finish(),
-        unmatched=unmatched,
+        unmatched=trial.unmatched(),
         same=trial.case.same,
         drift=followed,
         random_layers=sorted(trial.random_layers),
         draws=trial.tallies,
         has_fixed_shuffles=trial.has_fixed_shuffles,
         truncates_products=_truncates_products(trial),
+        keras_backend=backend.name_in_use(),
     )
 
 
 def run(job: Job, task: RunArm) -> Recording:
+    if backend.name_in_use():  # all that the further recordings are about is TensorFlow's
+        plain = Trial(job)
+        plain.build()
+        return record(plain, runs_for(job.fixture), task.has_traced_mode)
+
     trial = replays.WatchedTrial(job)
     trial.build()
 

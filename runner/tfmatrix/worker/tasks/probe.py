@@ -12,9 +12,10 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config
 
+from ..keras_backends import backend
 from ..server.job import Job
 from ..shared import machine
-from ..shared.messages import Observation, Probe
+from ..shared.messages import Json, Observation, Probe
 from ..tf import settings
 
 
@@ -47,6 +48,12 @@ def _threads(configured: int, variable: str) -> int:
     return configured or int(os.environ.get(variable, 0)) or machine.cores()
 
 
+def _of_other_backend(job: Job) -> Json:
+    other = backend.in_use()
+    other.apply_axes(job.request.settings)
+    return {"keras_backend": backend.name_in_use(), "keras_backend_version": other.version(), **other.in_effect()}
+
+
 def run(job: Job, task: Probe) -> Observation:
     # The first lines of oneDNN's log name the instruction set.
     os.environ.update(ONEDNN_VERBOSE="1", DNNL_VERBOSE="1")
@@ -54,12 +61,18 @@ def run(job: Job, task: Probe) -> Observation:
     settings.apply_axes(job.request.settings)
 
     keras = sys.modules.get("tf_keras") or sys.modules.get("keras") or tf.keras
-    in_effect = {
+    versions = {
         "tensorflow": tf.__version__,
         "git_version": tf.version.GIT_VERSION,
         "compiler": tf.version.COMPILER_VERSION,
         "keras": getattr(keras, "__version__", ""),
         "numpy": np.__version__,
+    }
+    if backend.name_in_use():
+        return Observation({**versions, **_of_other_backend(job)})
+
+    in_effect = {
+        **versions,
         "devices": sorted({device.device_type for device in config.list_physical_devices()}),
         "onednn": _onednn_kernels_run(),
         "determinism": _is_deterministic(),

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..keras_backends.taps import BackendTaps
 from ..loaders.case import Case
 from ..recording.recorder import Outputs, widen
 from ..server.job import Job
@@ -76,6 +77,24 @@ class TappedTrial(Trial):
         returned = super().call(inputs)
         tapped = [name for name in returned if name.startswith(_TAP)]
         self.seen = [returned.pop(f"{_TAP}{index}") for index in range(len(tapped))]
+        if self._returns_layers:
+            returned.update(zip(map(names.of_layer_output, self.taps.outputs), self.seen))
+        return returned
+
+
+class BackendTappedTrial(Trial):
+    """The same where Keras is on JAX or PyTorch."""
+
+    def __init__(self, job: Job, returns_layers: bool) -> None:
+        self._returns_layers = returns_layers
+        self.taps = BackendTaps()
+        self.seen: list[Array] = []
+        super().__init__(job, lambda case: dataclasses.replace(case, steps=1))
+
+    def call(self, inputs: dict[str, Array]) -> Outputs:
+        self.taps.begin(self.inventory.layers)
+        returned = super().call(inputs)
+        self.seen = list(self.taps.outputs.values())
         if self._returns_layers:
             returned.update(zip(map(names.of_layer_output, self.taps.outputs), self.seen))
         return returned

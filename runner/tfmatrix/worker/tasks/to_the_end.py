@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from ..capture import loop_budget, script, short_fits
 from ..capture.quiet_failures import QuietFailures
 from ..capture.training import later_steps
-from ..loaders.case import say_notes
+from ..keras_backends import backend
+from ..loaders.case import load_case, say_notes
 from ..recording.recorder import Recorder
 from ..server.job import Job
 from ..shared.messages import Recording, RunToTheEnd
@@ -36,6 +37,8 @@ def run(job: Job, task: RunToTheEnd) -> Recording:
     settings.execute_eagerly()
     settings.apply_axes(job.request.settings)
     say_notes(job)
+    if backend.name_in_use() and job.case.facts is None:
+        load_case(job)  # which raises the reason why it has no step here
 
     short_fits.cut_fits(on_cut=functools.partial(job.note, _FITS_WERE_CUT))
     budget = loop_budget.LoopBudget(str(job.folders.work))

@@ -12,7 +12,7 @@ from ..recording import arrays
 from ..shared.scheme import Array
 from . import slots
 from .counters import OptimizerCounters
-from .tracker import VariableTracker
+from .tracker import Tracker
 from .variables import Inventory
 
 _WIDEST_INTEGER_BYTES = 8
@@ -42,7 +42,7 @@ class State:
     its own weights.
     """
 
-    def __init__(self, tracker: VariableTracker, frozen: dict[str, Array] | None) -> None:
+    def __init__(self, tracker: Tracker, frozen: dict[str, Array] | None) -> None:
         self.tracker = tracker
         self.frozen = frozen
         # The variables that have names, and their starting values.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import sys
 import weakref
 from typing import Any
@@ -22,7 +23,19 @@ def _traced_variable_class() -> Any:
     return sys.modules[_Function.__module__].UnliftedInitializerVariable
 
 
-class VariableTracker:
+class Tracker(abc.ABC):
+    def __init__(self) -> None:
+        # A step may make a variable and change it in the same call. While `remember_values` is set, the value that
+        # each new variable starts with is kept here, by the variable's id.
+        self.first_values: dict[int, Array] = {}
+        self.remember_values = False
+
+    @abc.abstractmethod
+    def alive(self) -> list[Any]:
+        """List the variables that still exist and can be read, oldest first."""
+
+
+class VariableTracker(Tracker):
     """Sees each variable as it is made.
 
     It replaces the variables' constructor, because a creator scope would not survive Keras's clear_session().
@@ -32,11 +45,8 @@ class VariableTracker:
     """
 
     def __init__(self, follows_graphs: bool) -> None:
+        super().__init__()
         self.references: list[Any] = []
-        # A step may make a variable and change it in the same call. While `remember_values` is set, the value that
-        # each new variable starts with is kept here, by the variable's id.
-        self.first_values: dict[int, Array] = {}
-        self.remember_values = False
         self._passes_over_graphs = follows_graphs and tf.executing_eagerly()
         self._without_values: list[Any] = []  # made during a trace, and not initialised yet
 
@@ -100,7 +110,6 @@ class VariableTracker:
         self._without_values = still_without
 
     def alive(self) -> list[Any]:
-        """List the variables that still exist and can be read, oldest first."""
         doubtful = {id(reference()) for reference in self._without_values}
         variables = []
         for reference in self.references:

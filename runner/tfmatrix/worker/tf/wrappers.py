@@ -9,13 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
+# On another back end, a Keras variable has no tf.Variable inside. We give it a stand-in, under this attribute.
+STAND_IN = "_tfmatrix_stand_in"
+
 
 def unwrap(value: Any) -> Any:
     """Return the tf.Variable inside a Keras 3 variable or a Keras 2 mixed-precision one, and anything else as it is."""
     if type(value).__name__ == "AutoCastVariable":
         return value._variable
     if type(value).__module__.startswith("keras") and hasattr(value, "_value") and hasattr(value, "path"):
-        return value._value
+        return vars(value).get(STAND_IN, value._value)
     return value
 
 

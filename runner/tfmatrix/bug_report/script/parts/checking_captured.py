@@ -1,4 +1,4 @@
-"""The end of the script for a captured script, which only the worker's own code can take a step out of."""
+"""The end of a script that needs the worker's own code: to take a step out of a script, or to leave TensorFlow."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from .data import RECORDED_VALUES
 from .judging import verdict
 from .opening import SCRIPT_FOLDER, give_up
 
-# The script to look at is in files/, where you can edit it. It runs unchanged, seeded, in a private folder.
-# capture.zip has the code that takes its step out of it, and the batch and the weights that the step starts from.
+# What to look at is in files/, where you can edit it. It runs unchanged, seeded, in a private folder.
+# capture.zip has the code that runs its step, and the batch and the weights that the step starts from.
 CAPTURE = os.path.join(SCRIPT_FOLDER, "capture.zip")
 FILES = os.path.join(SCRIPT_FOLDER, "files")
 

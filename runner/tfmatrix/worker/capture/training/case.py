@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...keras_backends import backend
 from ...loaders.case import Case
 from ...server.job import Job
 from ...shared.messages import StepPlace
 from ...tf import randomness
 from ...tf.draws import streams
 from .. import hooks, script
-from . import function_step, keras_step, lifted_step, scopes, strategies
+from . import backend_step, function_step, keras_step, lifted_step, scopes, strategies
 from .data import FrozenData
 from .inlining import Inliner
 from .loss_scales import LossScales
@@ -48,6 +49,8 @@ class _Arrival:
     def _take_step(self, opening: Opening) -> Step:
         if self._place.last_line is not None:
             return lifted_step.take(opening, self._place, self._job.folders.tmp)
+        if opening.model is not None and backend.name_in_use():
+            return backend_step.take(opening)
         if opening.model is not None:
             return keras_step.take(self._job, opening)
         return function_step.take(opening)
@@ -63,6 +66,7 @@ def _metrics_outside_keras(step: Step, reach: Reach) -> dict[str, Any]:
 def load(job: Job, place: StepPlace) -> Case:
     streams.fix_draws(all_ops=True)
     strategies.use_one_device(job)
+    backend_step.keep_weights_in_model()
     arrival = _Arrival(job, place)
     script.run(job)
     step = arrival.step
@@ -77,22 +81,34 @@ def load(job: Job, place: StepPlace) -> Case:
     python_state = PythonState([*step.given.values(), *reach.values])
     roots.setdefault("loss_scale", LossScales(roots))
     inliner = Inliner(job)
-    supervisor = StepSupervisor(job, step, inliner, _metrics_outside_keras(step, reach))
 
-    @hooks.unconverted
-    def run_step(**tensors: Any) -> Any:
+    def inputs() -> dict[str, Any]:
+        return {**data.inputs, **preprocessing.inputs}
+
+    def restore() -> None:
         # A trace keeps what Python and numpy drew for it, so each eager run has to draw the same.
         random.seed(randomness.SEED)
         np.random.seed(randomness.SEED)
 
-        supervisor.notice_mode()
         preprocessing.follow_variables()
         python_state.restore()
         data.restore_places()
+
+    def run_on_other_backend(**tensors: Any) -> Any:
+        restore()
+        return step.run(data.given_from(backend_step.as_tensorflow(tensors)), inliner)
+
+    if backend.name_in_use():  # there, Keras itself compiles the step
+        collector = backend_step.GradientCollector()
+        return Case(run_on_other_backend, inputs, wrap=False, namespace=roots, first_step=place, supervisor=collector)
+
+    supervisor = StepSupervisor(job, step, inliner, _metrics_outside_keras(step, reach))
+
+    @hooks.unconverted
+    def run_step(**tensors: Any) -> Any:
+        supervisor.notice_mode()
+        restore()
         with inliner.inlining():
             return step.run(data.given_from(tensors), inliner)
-
-    def inputs() -> dict[str, Any]:
-        return {**data.inputs, **preprocessing.inputs}
 
     return Case(step=run_step, inputs=inputs, namespace=roots, first_step=place, supervisor=supervisor)

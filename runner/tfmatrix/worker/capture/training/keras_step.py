@@ -21,7 +21,7 @@ _ALL_FROZEN = (
 )
 
 
-def _next_batch(batches: Any) -> Any:
+def next_batch(batches: Any) -> Any:
     try:
         batch = next(batches)
     except (StopIteration, tf.errors.OutOfRangeError):
@@ -29,14 +29,22 @@ def _next_batch(batches: Any) -> Any:
     return data.with_tensors(batch)
 
 
-def _flat_logs(logs: Any) -> dict[str, Any]:
+def _has_parts(batch: Any) -> bool:
+    return type(batch) is tuple and len(batch) <= len(_PARTS)
+
+
+def parts_of(batch: Any) -> dict[str, Any]:
+    return dict(zip(_PARTS, batch)) if _has_parts(batch) else {"x": batch}
+
+
+def flat_logs(logs: Any) -> dict[str, Any]:
     """Keras 3 nests some metrics in a dict, and flattens them before it shows them."""
     if not isinstance(logs, Mapping):
         return {}
     flat = {}
     for name, value in logs.items():
         if isinstance(value, Mapping):
-            flat.update(_flat_logs(value))
+            flat.update(flat_logs(value))
         else:
             flat[str(name)] = value
     return flat
@@ -59,9 +67,9 @@ def take(job: Job, opening: Opening) -> Step:
     if model.built and model.weights and not model.trainable_weights:
         job.note(_ALL_FROZEN)
 
-    batch = _next_batch(opening.batches)
-    has_parts = type(batch) is tuple and len(batch) <= len(_PARTS)
-    given = dict(zip(_PARTS, batch)) if has_parts else {"x": batch}
+    batch = next_batch(opening.batches)
+    has_parts = _has_parts(batch)
+    given = parts_of(batch)
 
     is_traced = not (model.run_eagerly or tf.config.functions_run_eagerly())
     is_compiled = is_traced and bool(model.jit_compile)
@@ -78,6 +86,6 @@ def take(job: Job, opening: Opening) -> Step:
             model._set_trainable_state(trainable_state)
         parts = tuple(frozen.values()) if has_parts else frozen["x"]
         logs = inliner.compiled(train, parts) if is_compiled else train(parts)
-        return {"metrics": data.outputs_in(_flat_logs(logs))}
+        return {"metrics": data.outputs_in(flat_logs(logs))}
 
     return Step(given, run, code=model, is_traced=is_traced, is_compiled=is_compiled, model=model)

@@ -80,8 +80,8 @@ class Openings:
         if not self.is_watching:
             return original(model, *args, **kwargs)
 
-        def open_instead(batches: Any) -> None:
-            self._open(model=model, batches=batches)
+        def open_instead(*arguments: Any) -> None:
+            self._open(model=model, batches=arguments[-1])  # on JAX, the variables' values come first
 
         model.train_function = open_instead
         return open_instead

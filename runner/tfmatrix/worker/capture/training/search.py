@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from ...keras_backends import backend, own_tensorflow
+from ...server.failure import Unsupported
 from ...server.job import Job
 from ...shared.messages import StepPlace
 from ...tf import shuffles
@@ -74,6 +76,16 @@ class _Search:
             return StepPlace(self._start.site, self._start.count)
         start = self._earliest_tape(self._start)
         return StepPlace(start.site, start.count, depth=self._depth, last_line=self._extent.last_line)
+
+    def refuse_all_but_fit(self) -> None:
+        """Any other step that we can recognise is TensorFlow's own."""
+        if self._start is None:
+            title = backend.in_use().title
+            raise Unsupported(
+                f"on {title}, only the step of fit() or train_on_batch() is compared; the script has none"
+            )
+        if self._start.model is None:
+            raise own_tensorflow.refusal(f"; at {self._start.site}")
 
     def _earliest_tape(self, start: Opening) -> Opening:
         """A tape that was opened before the step, and is asked for its gradient within it, belongs to the step."""
@@ -197,4 +209,6 @@ def find_first_step(job: Job) -> StepPlace | None:
 
     if search.refusal:
         raise search.refusal
+    if backend.name_in_use():
+        search.refuse_all_but_fit()
     return search.place()

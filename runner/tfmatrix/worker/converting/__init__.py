@@ -1,0 +1,1 @@
+"""Convert a case's forward pass, and run it where it will be shipped."""
