@@ -1,5 +1,6 @@
 """Install a lock into a folder, for any platform. Every backend runs, copies or sends this same folder."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,8 @@ def install(lock: Lock, context: BuildContext) -> Path:
     """Return the folder that holds the lock's packages. They are installed unless the cache has them."""
 
     def build(folder: Path) -> None:
+        if lock.base:  # links spare the time and the space of a second TensorFlow
+            shutil.copytree(install(lock.base, context), folder / SITE, symlinks=True, copy_function=os.link)
         _install_packages(lock, folder, context)
         _remove_unneeded(folder / SITE)
 
@@ -35,7 +38,7 @@ def _install_packages(lock: Lock, folder: Path, context: BuildContext) -> None:
     with context.progress.doing(f"installing {environment}"):
         try:
             # A lock cannot hold a local path, so the user's own wheel is installed apart from it.
-            if environment.source == "wheel" and environment.path:
+            if environment.source == "wheel" and environment.path and not lock.base:
                 uv.pip([*command, "--refresh", "--compile-bytecode", environment.path], context)
             uv.pip([*command, "--compile-bytecode", "--require-hashes", "-r", lock_file], context)
         except uv.UvFailed as failure:

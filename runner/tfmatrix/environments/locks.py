@@ -40,6 +40,7 @@ class Lock:
     environment: Environment
     name: str  # of its file
     text: str
+    base: "Lock | None" = None  # the lock that it adds packages to, if it does
 
     @property
     def digest(self) -> str:
@@ -124,7 +125,7 @@ def with_addition(base: Lock, environment: Environment, context: BuildContext, u
     name = lock_name(environment)
     for existing in (context.project / FOLDER / name, folder_for(context) / name):
         if existing.exists() and not upgrade:
-            lock = Lock(environment, name, _read_checked(existing))
+            lock = Lock(environment, name, _read_checked(existing), base)
             if base.packages.items() <= lock.packages.items():  # or else the base has changed since
                 return lock
 
@@ -135,7 +136,7 @@ def with_addition(base: Lock, environment: Environment, context: BuildContext, u
             wanted = " and ".join(environment.added_packages)
             raise NotRun(f"{wanted} could not be added to the cell's packages: {failure.shortened()}") from None
     text = _header_for(environment) + resolving.without_comments(f"{base.text}\n{pins}")
-    return _written(Lock(environment, name, text), context)
+    return _written(Lock(environment, name, text, base), context)
 
 
 def _has_only_empty_tensorflow(lock: Lock) -> bool:

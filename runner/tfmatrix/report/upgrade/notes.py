@@ -94,9 +94,9 @@ def _about_cases(changes: Changes) -> list[str]:
 def _about_unsupported_modes(changes: Changes) -> list[str]:
     found = []
     for sides in changes.unsupported:
-        arm = sides.new.arm or sides.old.arm
-        if arm and sides.mode != modes.SCRIPT:  # a script that does not train has no such run to miss
-            found.append(f"{sides.case}: {sides.mode} was not compared: {arm.evidence.detail}")
+        arms = [arm for arm in (sides.new.arm, sides.old.arm) if arm and arm.evidence.status == "unsupported"]
+        if arms and sides.mode != modes.SCRIPT:  # a script that does not train has no such run to miss
+            found.append(f"{sides.case}: {sides.mode} was not compared: {arms[0].evidence.detail}")
     return found
 
 

@@ -20,7 +20,7 @@ from ..trial import Trial
 from . import model_calls
 from .model_calls import ModelCall
 
-_ALONE = "it covers inference alone"
+_ALONE = "a converted model's row covers inference alone"
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _nudged(values: Sequence[Array], nudge: int, units: int) -> list[Array]:
 def take(trial: Trial) -> Inference:
     """`trial` is built, and runs op by op."""
     if trial.case.infer:
-        return _from_fixture(trial, trial.case.infer, f"{_ALONE}, and no gradient")
+        return _from_fixture(trial, trial.case.infer, f"{_ALONE}, so no gradient is compared")
     if _only_infers(trial):
         return _from_fixture(trial, trial.case.step, _ALONE)
 

@@ -14,10 +14,14 @@ from ai_edge_litert.interpreter import Interpreter
 from ..server.failure import NotShippable
 from ..shared.messages import Cause
 from ..shared.scheme import Array
-from .runtime import Runtime, input_name, ops_named_in, telling_line
+from .runtime import Runtime, input_name, refusal
 
 _OPS_OF_CONVERTER = (r"'tfl?\.(\w+)' op",)
-_OPS_OF_INTERPRETER = (r"Node number \d+ \((\w+)\)", r"custom op: (\w+)", r"builtin opcode '(\w+)'")
+_OPS_OF_INTERPRETER = (
+    r"(?m)^.*Node number \d+ \((\w+)\)",
+    r"Encountered unresolved custom op: (\w+)",
+    r"Didn't find op for builtin opcode '(\w+)'",
+)
 
 
 def _tables_of(traced: Any) -> list[Any]:
@@ -44,13 +48,11 @@ def _convert(function: Any) -> bytes:
         try:
             return tf.lite.TFLiteConverter.from_saved_model(folder).convert()
         except Exception as error:
-            words = f"the model does not convert to LiteRT: {telling_line(error)}"
-            raise NotShippable(Cause.CONVERTER, words, ops_named_in(error, _OPS_OF_CONVERTER)) from error
+            raise refusal(Cause.CONVERTER, "the model does not convert to LiteRT", error, _OPS_OF_CONVERTER) from error
 
 
 def _refusal(deed: str, error: Exception) -> NotShippable:
-    words = f"the model converts, but LiteRT does not {deed} it: {telling_line(error)}"
-    return NotShippable(Cause.RUNTIME, words, ops_named_in(error, _OPS_OF_INTERPRETER))
+    return refusal(Cause.RUNTIME, f"the model converts, but LiteRT does not {deed} it", error, _OPS_OF_INTERPRETER)
 
 
 class LiteRT(Runtime):

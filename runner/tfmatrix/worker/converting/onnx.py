@@ -13,15 +13,15 @@ import tf2onnx
 from ..server.failure import NotShippable
 from ..shared.messages import Cause
 from ..shared.scheme import Array
-from .runtime import Runtime, input_name, ops_named_in, telling_line
+from .runtime import Runtime, input_name, refusal
 
 _OPSET = 17
-_OPS_OF_CONVERTER = (r"[Oo]p(?: type)? \[?([A-Z]\w+)",)
+_OPS_OF_CONVERTER = (r"(?m)^.*?\b[Oo]p(?: type)? \[?([A-Z]\w+)",)
 _OPS_OF_SESSION = (
     r"No Op registered for (\w+)",
-    r"implementation for (\w+)\(",
-    r"(?:Op|operator|Optype) \((\w+)\)",
-    r"while running (\w+) node",
+    r"Could not find an implementation for (\w+)\(",
+    r"(?:Type Error.*?|Node .*?)(?:Op|operator|Optype) \((\w+)\)",
+    r"Non-zero status code returned while running (\w+) node",
 )
 
 
@@ -39,18 +39,15 @@ def _convert(function: Any) -> bytes:
             tf.function(named, autograph=False), input_signature=function.input_signature, opset=_OPSET
         )
     except Exception as error:
-        words = f"the model does not convert to ONNX: {telling_line(error)}"
-        raise NotShippable(Cause.CONVERTER, words, ops_named_in(error, _OPS_OF_CONVERTER)) from error
+        raise refusal(Cause.CONVERTER, "the model does not convert to ONNX", error, _OPS_OF_CONVERTER) from error
     return model.SerializeToString()
 
 
 def _refusal(deed: str, error: Exception) -> NotShippable:
     """tf2onnx ends normally even where it leaves an op of TensorFlow's in the graph."""
     is_fault_of_converter = type(error).__name__ == "InvalidGraph"
-    reason = telling_line(error).rpartition(" : ")[2]
-    words = f"the model converts, but ONNX Runtime does not {deed} it: {reason}"
     cause = Cause.CONVERTER if is_fault_of_converter else Cause.RUNTIME
-    return NotShippable(cause, words, ops_named_in(error, _OPS_OF_SESSION))
+    return refusal(cause, f"the model converts, but ONNX Runtime does not {deed} it", error, _OPS_OF_SESSION)
 
 
 class OnnxRuntime(Runtime):

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ..server.failure import NotShippable
+from ..shared.messages import Cause
 from ..shared.scheme import Array
 
 _LONGEST_WORDS = 300
@@ -42,16 +44,15 @@ def runtime_class(mode: str) -> type[Runtime]:
     return importlib.import_module(f".{mode}", __package__).RUNTIME
 
 
-def ops_named_in(error: Exception, patterns: Sequence[str]) -> str:
-    """Find the ops that a message names. Each pattern has one group."""
-    found: list[str] = []
-    for pattern in patterns:
-        found += re.findall(pattern, str(error))
-    return ", ".join(dict.fromkeys(found))
+def refusal(cause: Cause, opening: str, error: Exception, op_patterns: Sequence[str]) -> NotShippable:
+    """Word an error. Each of the patterns matches from the start of a sentence about an op, and its group is the op.
 
+    Converters put long locations before such a sentence, and whole graphs after it.
+    """
+    message = str(error).strip() or type(error).__name__
+    matches = [match for pattern in op_patterns for match in re.finditer(pattern, message)]
+    start = matches[0].start() if matches else 0
+    reason = message[start:].splitlines()[0][:_LONGEST_WORDS]
 
-def telling_line(error: Exception) -> str:
-    """Pick the line of a long message that says what is wrong, without the locations that a compiler puts before it."""
-    lines = str(error).strip().splitlines() or [type(error).__name__]
-    line = next((line for line in lines if "error: " in line), lines[0])
-    return line.rpartition("error: ")[2].strip()[:_LONGEST_WORDS]
+    ops = ", ".join(dict.fromkeys(match[1] for match in matches))
+    return NotShippable(cause, f"{opening}: {reason}", ops)

@@ -72,7 +72,10 @@ def _uses_tape(function: Any) -> bool:
 
 def _place_of_need(error: BaseException) -> str:
     """Find the own line that an error shows to need TensorFlow."""
-    entries = list(traceback.walk_tb(error.__traceback__))
+    entries = [entry for entry in traceback.walk_tb(error.__traceback__) if not is_from(entry[0], _OURS)]
+    if not entries:
+        return ""
+
     for (frame, line), (called, _) in zip(entries, entries[1:]):
         if is_own_file(frame.f_code.co_filename) and is_from(called, _TENSORFLOW):
             return _at(frame.f_code.co_filename, line)
