@@ -95,7 +95,7 @@ def test_an_op_that_cannot_be_shipped_is_named(converted, mode, words):
     assert row["verdict"] == "error" and words in row["detail"] and "op Svd" in row["detail"]
 
 
-@pytest.mark.parametrize("case, words", [("half", "only float32"), ("no_model", "calls no Keras model")])
+@pytest.mark.parametrize("case, words", [("half", "float32 models"), ("no_model", "calls no Keras model")])
 def test_what_cannot_be_compared_does_not_pass(converted, case, words):
     for row in (converted.found.one(case, mode) for mode in CONVERTED):
         assert row["verdict"] == "unsupported" and words in row["detail"]
@@ -114,10 +114,10 @@ def test_the_packages_of_a_mode_are_added_to_the_cells_own_and_kept_with_the_res
 
 
 def test_the_other_modes_are_as_they_would_be_alone(converted):
-    converted.write(
-        "alone.toml", (converted.folder / "matrix.toml").read_text().replace('"litert", "eager", "onnx"', '"eager"')
-    )
-    converted.run("alone.toml", "--out", "alone")
+    text = (converted.folder / "matrix.toml").read_text()
+    converted.write("matrix.toml", text.replace('"litert", "eager", "onnx"', '"eager"'))
+    converted.run("--out", "../alone")
+    converted.write("matrix.toml", text)
     assert "Ran 0 arms" in converted.last.stderr
 
 
@@ -128,7 +128,7 @@ def test_the_layer_and_the_project_are_named_and_the_script_shows_the_fault(conv
     found = explanation(converted, "--case", "faulty", "--mode", mode)
     assert (found["first_layer"], found["project"]) == ("second", project), found["summary"]
 
-    converted.tfmatrix("bug-report", "--case", "faulty", "--mode", mode)
+    converted.tfmatrix("bug-report", "--case", "faulty", "--mode", mode, "--out", "bug-report")
     assert f"This belongs to {project}" in (converted.folder / "bug-report/issue.md").read_text()
     assert converted.rows("bug-report/results.zip").one("faulty", mode)["verdict"] == "diverges"
     shipped_models.reproduce(converted, mode, status=1)

@@ -20,7 +20,8 @@ def inputs():
 MAKES_ITS_WEIGHTS = """
 def build():
     layers = keras.layers
-    return keras.Sequential([layers.Dense(4), layers.BatchNormalization(), layers.GaussianNoise(0.1), layers.Dropout(0.5)])
+    random_layers = [layers.GaussianNoise(0.1), layers.Dropout(0.5)]
+    return keras.Sequential([layers.Dense(4), layers.BatchNormalization(), *random_layers])
 
 def step(model, x):
     return {"y": keras.ops.softmax(model(x, training=True)), "count": 3, "none": None}
@@ -124,7 +125,7 @@ def test_graph_mode_is_jit_on_jax_and_lacking_on_pytorch(moved):
 @pytest.mark.tensorflow
 def test_a_scripts_gradients_and_updates_are_compared(moved):
     row = against_tensorflow(moved, "faulty_update")
-    assert row["verdict"] == "diverges" and "the update of" in row["detail"].lower(), row["detail"]
+    assert row["verdict"] == "diverges" and "of its update" in row["detail"], row["detail"]
     assert any("random layers were off" in note for note in row["notes"])
     assert against_tensorflow(moved, "fit", "script")["verdict"] == "ran"
 
@@ -136,7 +137,7 @@ def test_a_scripts_gradients_and_updates_are_compared(moved):
         ("uses_an_op", "cases/uses_an_op.py:11: return tf.nn.softmax"),
         ("tape", "scripts/tape.py:"),
         ("own_train_step", "scripts/own_train_step.py:7: def train_step"),
-        ("draws", "keras.random.normal gives other numbers"),
+        ("draws", "keras.random.normal, which gives other numbers"),
     ],
 )
 def test_what_needs_tensorflow_is_unsupported_with_its_line(moved, case, words):
@@ -149,7 +150,7 @@ def test_the_layer_and_the_project_are_named_and_the_script_shows_the_fault(move
     found = explanation(moved, "--case", "own_layer", "--mode", "eager")
     assert (found["first_layer"], found["project"], found["settings"]) == ("odd", "Keras", ["keras_backend"]), found
 
-    moved.tfmatrix("bug-report", "--case", "saturated_loss_on_jax")
+    moved.tfmatrix("bug-report", "--case", "saturated_loss_on_jax", "--out", "bug-report")
     assert "keras-team/keras" in (moved.folder / "bug-report/issue.md").read_text()
     shipped_models.reproduce(moved, moved.backend, status=1)
 

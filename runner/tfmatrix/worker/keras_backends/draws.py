@@ -52,7 +52,7 @@ def _replacement(name: str, original: Any) -> Callable[..., Any]:
             return original(*args, **kwargs)
         if name not in _WHEN_OFF or not (caller.is_in_layer or name == "dropout"):
             raise Unsupported(
-                f"keras.random.{name} gives other numbers on each back end, and cannot be switched off"
+                f"the step calls keras.random.{name}, which gives other numbers on each back end"
                 f"{own_tensorflow.at_own_line()}"
             )
 

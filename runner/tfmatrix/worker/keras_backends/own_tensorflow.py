@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import linecache
-import os
 import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from tensorflow.python.framework import op_callbacks
 
 from ..server.failure import Unsupported
 from ..tf.draws.callers import calling_frames, is_from
-from ..tf.own_code import is_own_file
+from ..tf.own_code import is_own_file, place_of
 from . import backend
 
 _OURS = f"{__name__.partition('.')[0]}."
@@ -22,7 +21,7 @@ _TENSORFLOW = "tensorflow."
 
 
 def _at(file: str, line: int) -> str:
-    return f"; at {os.path.relpath(file)}:{line}: {linecache.getline(file, line).strip()}"
+    return f"; at {place_of(file)}:{line}: {linecache.getline(file, line).strip()}"
 
 
 def at_own_line() -> str:

@@ -18,6 +18,11 @@ def is_own_file(path: str | None) -> bool:
     return _WORK_FOLDER.search(path) is not None
 
 
+def place_of(own_file: str) -> str:
+    """Give an own file's path as the user knows it."""
+    return _WORK_FOLDER.split(own_file)[-1]
+
+
 def has_own_class(value: Any) -> bool:
     """Say whether the case's own code defines the class of a value."""
     module = sys.modules.get(type(value).__module__)
