@@ -1,0 +1,2 @@
+def name_in_use():
+    return ""
