@@ -43,3 +43,6 @@ class Trial:
 
     def variables(self):
         return {}, set()
+
+    def unmatched(self):
+        return {}
