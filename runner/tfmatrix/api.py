@@ -184,7 +184,15 @@ def _despite_ctrl_c(current: Run, step: Callable[..., Value], *arguments: object
 def _judge_run(current: Run, matrix_file: str, out: Path) -> Report:
     with current.executor.progress.doing("judging", slow=False), earlier.results_in(out) as old:
         results = Results(current.manifest(matrix_file), current.executor.cache)
-        return _judge_and_keep_figures(_with_explanations(results, old), out)
+        results = _with_explanations(results, old)
+        report = _judge_and_keep_figures(results, out)
+
+    if current.executor.workers.most_in_clusters() and not current.interrupted:
+        from tfmatrix.diagnose import full_tensors
+
+        if full_tensors.fetch(current, results, report.rows):
+            return _judge_and_keep_figures(results, out)
+    return report
 
 
 def _with_explanations(results: Results, old: Results | None) -> Results:

@@ -71,4 +71,8 @@ STUB = BackendEntry(name="stub", open=StubBackend)
 
 def main():
     BACKENDS[STUB.name] = STUB
+    if "STUB_NODES" in os.environ:
+        from stub_backend.cluster import SCHEDULER
+
+        BACKENDS[SCHEDULER.name] = SCHEDULER
     return tfmatrix()

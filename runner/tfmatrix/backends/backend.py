@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from tfmatrix.backends.runtime import Runtime
+from tfmatrix.backends.runtime import Cluster, Runtime
 from tfmatrix.environments.locks import Lock
 from tfmatrix.plan.schema import Config, Host
 
@@ -25,6 +25,14 @@ class Backend(Protocol):
 
     def prepare(self, lock: Lock, host: Host | None, config: Config) -> Runtime:
         """Build the environment on a host, or raise NotRun. `host` is None if the cell has no [hosts.*] table."""
+
+    def cluster(self, name: str, host: Host) -> Cluster | None:
+        """Begin this run's dealings with the scheduler of the host `name`, if it has one."""
+        return None
+
+    def withdraw_leftovers(self) -> Iterable[str]:
+        """Withdraw what killed runs have left with a scheduler, and report that line by line."""
+        return ()
 
     def check(self) -> Iterable[Finding]:
         """Report what this machine has of the things that the backend needs."""

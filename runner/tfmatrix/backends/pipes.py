@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 
+from tfmatrix.backends.runtime import Ending
 from tfmatrix.errors import NotRun
 
 LOG_TAIL_BYTES = 4000  # how much of a worker's stderr is searched for its last line
@@ -64,6 +65,18 @@ class PipeChannel:
         if not self._ends_soon():
             self._process.kill()
         self._process.wait()
+
+    def withdraw(self) -> None:
+        self._process.terminate()
+        self.close()
+
+    def ending(self) -> Ending:
+        return Ending.LOST
+
+    def whole_log(self) -> str:
+        self._ends_soon()
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
 
     def exit_reason(self) -> str:
         if self._ends_soon() and self._process.returncode < 0:

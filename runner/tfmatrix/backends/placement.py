@@ -5,7 +5,8 @@ import threading
 
 from tfmatrix.backends import table
 from tfmatrix.backends.backend import Backend
-from tfmatrix.backends.runtime import Runtime
+from tfmatrix.backends.clusters import receipts
+from tfmatrix.backends.runtime import Cluster, Runtime
 from tfmatrix.backends.table import BackendEntry
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.environments.locks import Lock
@@ -38,6 +39,20 @@ class Placement:
             entry = self._for_this_machine(lock.environment)
         runtime = self._open(entry).prepare(lock, host_table, self.config)
         return dataclasses.replace(runtime, backend=entry.name)
+
+    def has_scheduler(self, host: str) -> bool:
+        return host in self.config.hosts and table.for_host(self.config.hosts[host]).has_scheduler
+
+    def cluster(self, host: str) -> Cluster:
+        host_table = self.config.hosts[host]
+        cluster = self._open(table.for_host(host_table)).cluster(host, host_table)
+        assert cluster, "a backend with a scheduler has to write `cluster`"
+        return cluster
+
+    def withdraw_leftovers(self) -> None:
+        for name in receipts.backends_with_any(self.context.cache) & table.BACKENDS.keys():
+            for line in self._open(table.BACKENDS[name]).withdraw_leftovers():
+                self.context.progress.say(line)
 
     def _open(self, entry: BackendEntry) -> Backend:
         with self._opening:

@@ -1,5 +1,6 @@
 """Describe what a backend provides: a built environment in which workers can be started."""
 
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -19,6 +20,14 @@ _BOOT = (
 PYTHON_ARGUMENTS = ("-S", "-c", _BOOT)  # -S keeps the interpreter's own packages out
 
 
+class Ending(enum.Enum):
+    """Why a worker has ended without being told to."""
+
+    LOST = enum.auto()  # it was pre-empted, deleted or cut off, so another may do better
+    OUT_OF_MEMORY = enum.auto()
+    REFUSED = enum.auto()  # another would end in the same way
+
+
 class Channel(Protocol):
     """A worker's stdin and stdout."""
 
@@ -33,6 +42,24 @@ class Channel(Protocol):
 
     def exit_reason(self) -> str:
         """Say why the worker ended, as far as is known."""
+
+    def ending(self) -> Ending:
+        """Tell the same to a program."""
+
+    def withdraw(self) -> None:
+        """Like `close`, for a worker that has not started, and so would not notice the end of its input."""
+
+
+class Cluster(Protocol):
+    """A scheduler that places the workers of one host, for the length of one run."""
+
+    noun: str  # what it calls a worker
+
+    def why_waiting(self) -> str:
+        """Say why workers have not started, in the scheduler's own words. It is empty if that is not known."""
+
+    def withdraw_all(self) -> None:
+        """Make sure that nothing of the run is left, or raise NotRun."""
 
 
 @dataclass(frozen=True)

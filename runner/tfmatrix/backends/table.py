@@ -29,6 +29,7 @@ class BackendEntry:
     is_choice: bool = True  # whether `--backend` can choose it for the cells that have no such table
     # Given a cell's platform and this machine's, whether that choice holds for the cell. If not, `auto` places it.
     takes_platform: Callable[[str, str], bool] = _any_platform
+    has_scheduler: bool = False  # whether something else chooses the machine of each worker
 
 
 def _open_ssh(context: BuildContext) -> Backend:
@@ -66,8 +67,28 @@ def _only_own_platform(platform: str, own_platform: str) -> bool:
 
 VENV = BackendEntry(name="venv", open=_open_venv, takes_platform=_only_own_platform)
 
+
+def _open_slurm(context: BuildContext) -> Backend:
+    from tfmatrix.backends.clusters.slurm import SlurmBackend
+
+    return SlurmBackend(context)
+
+
+SLURM = BackendEntry(name="slurm", open=_open_slurm, host_key="slurm", is_choice=False, has_scheduler=True)
+
+
+def _open_kubernetes(context: BuildContext) -> Backend:
+    from tfmatrix.backends.clusters.kubernetes import KubernetesBackend
+
+    return KubernetesBackend(context)
+
+
+KUBERNETES = BackendEntry(
+    name="kubernetes", open=_open_kubernetes, host_key="kubernetes", is_choice=False, has_scheduler=True
+)
+
 # `doctor` and `--help` list them in this order.
-BACKENDS: dict[str, BackendEntry] = {entry.name: entry for entry in (SSH, DOCKER, VENV)}
+BACKENDS: dict[str, BackendEntry] = {entry.name: entry for entry in (SSH, DOCKER, VENV, SLURM, KUBERNETES)}
 
 
 def choices() -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
+from pydantic import ValidationError
 
 from tfmatrix.backends import table as backends
 from tfmatrix.checking import installed, pin_files
@@ -20,6 +21,7 @@ from tfmatrix.errors import NotRun, Problem, nearest
 from tfmatrix.plan import axes, support
 from tfmatrix.plan.axes import HOST, KERAS, LEGACY, LOCAL, PLATFORM, PYTHON, TENSORFLOW
 from tfmatrix.plan.matching import parse_selector
+from tfmatrix.plan.reading import explain_invalid
 from tfmatrix.plan.schema import Host
 from tfmatrix.plan.values import NIGHTLY, version_or
 from tfmatrix.plan.versions import release
@@ -197,7 +199,7 @@ class SideFinder:
             host = {backends.SSH.host_key: written, PLATFORM.name: self._platform_at(written, flag)}
 
         values[HOST.name] = name
-        values[PLATFORM.name] = host.get(PLATFORM.name) or f"linux/{self._platform.split('/')[1]}"
+        values[PLATFORM.name] = _checked_host(host, name).platform_beside(self._platform)
         return dataclasses.replace(side, values=values, hosts={name: host}, change=f"on {name}")
 
     def _platform_at(self, address: str, flag: str) -> str:
@@ -205,6 +207,13 @@ class SideFinder:
             return backends.SSH.open(self._context).check_host(Host.model_validate({backends.SSH.host_key: address}))
         except NotRun as reason:
             raise Problem(f"{flag} host={address}: {reason}") from None
+
+
+def _checked_host(table: dict[str, Any], name: str) -> Host:
+    try:
+        return Host.model_validate(table)
+    except ValidationError as error:
+        raise Problem(f"hosts.{name}: {explain_invalid(error)}") from None
 
 
 def _is_change(text: str) -> bool:

@@ -9,6 +9,7 @@ from tfmatrix.backends import table
 from tfmatrix.errors import Problem
 
 if TYPE_CHECKING:
+    from tfmatrix.backends.backend import Backend
     from tfmatrix.store.cache import Cache
 
 
@@ -33,6 +34,8 @@ def main(args: argparse.Namespace) -> int:
 
     try:
         with disk.locked(cache.root / "lock", shared=args.dry_run, wait=False):
+            if not args.dry_run:
+                _withdraw_leftovers(cache)
             _clean_backends(cache, remove=not args.dry_run and args.keep is None)
             if not args.dry_run:
                 trim.trim(cache, budget)
@@ -54,11 +57,21 @@ def _bytes_to_keep(keep: str | None) -> int:
         raise Problem(f"--keep: {error}") from None
 
 
-def _clean_backends(cache: "Cache", remove: bool) -> None:
+def _backends(cache: "Cache") -> "list[Backend]":
     from tfmatrix.environments.context import BuildContext
     from tfmatrix.progress import Progress
 
     context = BuildContext(Path(), cache, Progress())
-    for entry in table.BACKENDS.values():
-        for line in entry.open(context).clean(remove=remove):
+    return [entry.open(context) for entry in table.BACKENDS.values()]
+
+
+def _withdraw_leftovers(cache: "Cache") -> None:
+    for backend in _backends(cache):
+        for line in backend.withdraw_leftovers():
+            print(line)
+
+
+def _clean_backends(cache: "Cache", remove: bool) -> None:
+    for backend in _backends(cache):
+        for line in backend.clean(remove=remove):
             print(line)

@@ -159,7 +159,7 @@ def _run_by_worker(current: Run, steps: Sequence[_Step], release: bool) -> None:
         cell, _ = own_steps[0]
         slots = 1
         with contextlib.suppress(NotRun, Unsupported):  # the looks report it
-            slots = workers.limiter(cell).slots
+            slots = workers.slots(cell)
         in_parallel(lambda step: step(), [step for _, step in own_steps], slots)
         if release:
             workers.release(cell)

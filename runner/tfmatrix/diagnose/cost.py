@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tfmatrix.errors import NotRun, Unsupported
@@ -14,7 +14,7 @@ from tfmatrix.judge.cost import Ratio
 from tfmatrix.plan import modes
 from tfmatrix.store.documents import Arm, Cost, Evidence
 from tfmatrix.store.results import Results
-from tfmatrix.worker.shared.messages import MeasureCost, Observation
+from tfmatrix.worker.shared.messages import Answer, MeasureCost, Observation
 
 _FEWEST_ROUNDS = 2
 _MOST_ROUNDS = 5
@@ -31,6 +31,7 @@ class _Turns:
         self._jobs = list(jobs)
         self._rounds: list[list[dict[str, Any]]] = [[] for _ in jobs]
         self._rounds_taken = 0
+        self._cpu: Hashable = None
         self._keeps_workers = len({worker_key(job.cell) for job in jobs}) <= _MOST_IDLE_WORKERS
 
     def _measure(self, job: Job) -> dict[str, Any] | None:
@@ -38,9 +39,16 @@ class _Turns:
             answer = self._executor.perform(job)  # which bypasses the cache
             if not self._keeps_workers:
                 self._executor.workers.release(job.cell)
-            if isinstance(answer.result, Observation):
+            if isinstance(answer.result, Observation) and self._is_on_usual_cpu(answer):
                 return {**answer.result.extra, "memory": answer.peak}
         return None
+
+    def _is_on_usual_cpu(self, answer: Answer) -> bool:
+        """In a cluster, a time counts only on the kind of CPU that the first had."""
+        if answer.machine is None:
+            return True
+        self._cpu = self._cpu or answer.machine.kind_of_cpu
+        return answer.machine.kind_of_cpu == self._cpu
 
     def take_round(self, number: int) -> None:
         """Every other round goes backwards, so that a drift in the machine's speed favours no cell."""

@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable
 
-from tfmatrix.backends.runtime import Channel
+from tfmatrix.backends.runtime import Channel, Ending
 from tfmatrix.errors import NotRun, NotStored
 from tfmatrix.shipped import worker_code
 from tfmatrix.store.content import ContentStore
@@ -36,9 +36,11 @@ class Connection:
     def __init__(self, channel: Channel, store: ContentStore) -> None:
         self.end_reason = ""  # empty as long as it works
         self.end_cause: Cause | None = None  # if the worker itself said why it stopped
+        self.ending: Ending | None = None  # if it has ended without being told to
 
         self._channel = channel
         self._store = store
+        self._has_started = False
         self._writing = threading.Lock()
         self._state = threading.Lock()
         self._job_numbers = itertools.count()
@@ -56,8 +58,12 @@ class Connection:
             machine = None
 
         if not isinstance(machine, Machine):
-            self.close(f"the worker did not start: {self._channel.exit_reason()}")
+            if not self.end_reason:
+                self.ending = self._channel.ending()
+                self.close(f"the worker did not start: {self._channel.exit_reason()}")
             raise NotRun(self.end_reason)
+
+        self._has_started = True
         threading.Thread(target=self._listen, daemon=True).start()
         return machine
 
@@ -68,7 +74,12 @@ class Connection:
             heard = heard[-len(wire.GREETING) :]
 
     def perform(
-        self, request: Request, limits: Limits, blobs: Iterable[str], fetch: Callable[[Download], Delivery]
+        self,
+        request: Request,
+        limits: Limits,
+        blobs: Iterable[str],
+        fetch: Callable[[Download], Delivery],
+        wanted_tensors: list[str] | None = None,
     ) -> Answer:
         """Run one job, having sent those of `blobs` that this worker lacks. The blobs that it makes are stored."""
         with self._state:
@@ -76,7 +87,7 @@ class Connection:
                 raise NotRun(self.end_reason)
             number = next(self._job_numbers)
             news = self._waiting[number] = queue.SimpleQueue()
-        self._send(StartJob(number, request, limits), blobs)
+        self._send(StartJob(number, request, limits, wanted_tensors), blobs)
 
         while isinstance(heard := news.get(), Download):
             delivery = fetch(heard)
@@ -103,6 +114,7 @@ class Connection:
             self.end_cause = stopping.failure.cause
             reason = f"the worker was lost: {stopping.failure.detail}"
         else:
+            self.ending = self._channel.ending()
             reason = f"the worker was lost: {self._channel.exit_reason()}"
 
         with self._state:
@@ -132,6 +144,13 @@ class Connection:
         except OSError as error:
             self._spoilt[job] = NotStored("evidence", error)
 
-    def close(self, reason: str = "the worker was closed") -> None:
+    def retire(self, reason: str) -> None:
+        """Have it take no further job."""
         self.end_reason = self.end_reason or reason
-        self._channel.close()
+
+    def close(self, reason: str = "the worker was closed") -> None:
+        self.retire(reason)
+        if self._has_started:
+            self._channel.close()
+        else:
+            self._channel.withdraw()

@@ -16,7 +16,7 @@ class EnvironmentPool:
 
     def __init__(self, config: Config, backend: str, context: BuildContext) -> None:
         self.context = context
-        self._placement = Placement(config, backend, context)
+        self.placement = Placement(config, backend, context)
         self._locks: MadeOnce[locks.Lock] = MadeOnce()
         self._runtimes: MadeOnce[Runtime] = MadeOnce()
 
@@ -36,7 +36,7 @@ class EnvironmentPool:
     def runtime(self, cell: Cell) -> Runtime:
         """Build the cell's environment on its host."""
         lock = self.lock(cell)
-        return self._runtimes.get((cell.environment, cell.host), lambda: self._placement.prepare(lock, cell.host))
+        return self._runtimes.get((cell.environment, cell.host), lambda: self.placement.prepare(lock, cell.host))
 
     def known_lock(self, cell: Cell) -> locks.Lock | None:
         return self._locks.if_made(cell.environment)

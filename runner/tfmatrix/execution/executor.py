@@ -12,6 +12,7 @@ from tfmatrix.backends.table import AUTO
 from tfmatrix.environments.context import BuildContext
 from tfmatrix.errors import NotRun, NotStored
 from tfmatrix.execution import jobs, outside, passed_variables, provisions, reuse
+from tfmatrix.execution.connection import Connection
 from tfmatrix.execution.consent import Consent
 from tfmatrix.execution.downloads import Downloader
 from tfmatrix.execution.environment_pool import EnvironmentPool
@@ -27,7 +28,18 @@ from tfmatrix.shipped import worker_code
 from tfmatrix.store.cache import Cache
 from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
 from tfmatrix.worker.shared import wire
-from tfmatrix.worker.shared.messages import Answer, CaseFacts, Cause, Describe, Failure, Limits, Probe, Request, Shelter
+from tfmatrix.worker.shared.messages import (
+    Answer,
+    CaseFacts,
+    Cause,
+    Describe,
+    Failure,
+    Limits,
+    Machine,
+    Probe,
+    Request,
+    Shelter,
+)
 
 _USUAL_PEAK = 1 << 30  # bytes, for a case that has not run yet
 _SHARE_OF_MEMORY = 0.9  # that one arm may take, unless the matrix says
@@ -56,6 +68,10 @@ class Description:
     facts: CaseFacts | None  # None if the import failed
 
 
+def _name_of_case(job: Job) -> str:
+    return job.case.name if job.case else ""
+
+
 class Executor:
     """Safe to call from many threads. Its methods raise NotRun or Unsupported for a cell that cannot work."""
 
@@ -65,6 +81,7 @@ class Executor:
         self.progress = progress
         context = BuildContext(matrix.folder, cache, progress, lock_folder=matrix.lock_folder)
         self.environments = EnvironmentPool(matrix.config, options.backend, context)
+        self.environments.placement.withdraw_leftovers()
         self._variables = passed_variables.read([*matrix.config.pass_env, *options.env])
         self._folders: dict[str, provisions.PackedFolder] = {}  # by the case's name
         for case in matrix.cases:
@@ -76,6 +93,9 @@ class Executor:
         # The counts of arms.
         self.ran = 0
         self.reused = 0
+
+        # Their streams are slow, and only the words on a failing row need full tensors.
+        self.takes_few_tensors_from_clusters = False
 
         self.options = options
         self._counting = threading.Lock()
@@ -166,10 +186,25 @@ class Executor:
         return outside.has_same_paths(self.cache, evidence.outside)
 
     def stored_evidence(self, job: Job) -> str | None:
-        key = self.key_of(job)
+        machines = self.workers.machines_to_reuse(job.cell, _name_of_case(job))
         if self.options.fresh and not isinstance(job.task, Probe):
             return None
-        return reuse.stored_evidence(self.cache, key, self._limits(job.cell))
+
+        needs_full_tensors = self._wanted_tensors(job) is None
+        for machine in machines:
+            digest = reuse.stored_evidence(
+                self.cache, self.key_of(job, machine), self._limits(machine), needs_full_tensors
+            )
+            if digest:
+                self.workers.note_use(job.cell, _name_of_case(job), machine)
+                return digest
+        return None
+
+    def _wanted_tensors(self, job: Job) -> list[str] | None:
+        """None stands for all."""
+        if self.takes_few_tensors_from_clusters and self.workers.is_in_cluster(job.cell):
+            return list(job.wanted_tensors)
+        return None
 
     def perform(self, job: Job) -> Answer:
         """Run a job now, as soon as its host has room for it."""
@@ -183,9 +218,14 @@ class Executor:
             blobs.update(fixture.blobs())
             peak = max(peak, fixture.peak)
 
-        limiter = self.workers.limiter(job.cell)
-        with self._turn(job.cell), limiter.entered(peak or _USUAL_PEAK), self.progress.doing(str(job), slow=False):
-            answer = self._hand_over(job, request, blobs)
+        def deed(connection: Connection, machine: Machine) -> Answer:
+            with self.progress.doing(str(job), slow=False):
+                return self._hand_over(job, request, blobs, connection, machine)
+
+        with self._turn(job.cell):
+            answer = self.workers.perform(job.cell, _name_of_case(job), peak or _USUAL_PEAK, deed)
+        if answer.machine:
+            self.workers.note_use(job.cell, _name_of_case(job), answer.machine)
 
         if isinstance(answer.result, Failure) and answer.result.status == "not-run":
             raise NotRun(answer.result.detail)
@@ -195,11 +235,13 @@ class Executor:
 
     def _turn(self, cell: Cell) -> contextlib.AbstractContextManager[object]:
         """The jobs of a container share its absolute paths, so where scripts write to those, one runs at a time."""
-        if self._folders and self.environments.runtime(cell).is_container:
+        if self._folders and self.environments.runtime(cell).is_container and not self.workers.is_in_cluster(cell):
             return self._turns.setdefault(worker_key(cell), threading.Lock())
         return contextlib.nullcontext()
 
-    def _hand_over(self, job: Job, request: Request, blobs: set[str]) -> Answer:
+    def _hand_over(
+        self, job: Job, request: Request, blobs: set[str], connection: Connection, machine: Machine
+    ) -> Answer:
         """Have the worker do a job, with what its case gets beyond its own files."""
         folder = self._folders.get(job.case.name) if job.case else None
         if job.case:
@@ -210,13 +252,13 @@ class Executor:
             request = dataclasses.replace(request, shelter=shelter)
             blobs = blobs | folder.blobs
 
-        connection = self.workers.connection(job.cell)
-        answer = connection.perform(request, self._limits(job.cell), blobs, self._downloader.fetch)
+        limits = self._limits(machine)
+        answer = connection.perform(request, limits, blobs, self._downloader.fetch, self._wanted_tensors(job))
 
         needs_consent = isinstance(answer.result, Failure) and answer.result.cause is Cause.UNPROTECTED
         if needs_consent and job.case and folder:
             self._consent.obtain(job.cell, job.case.entry, folder.exposed())
-            return self._hand_over(job, request, blobs)
+            return self._hand_over(job, request, blobs, connection, machine)
         return passed_variables.without_values(answer, self._variables)
 
     def remember(self, job: Job, answer: Answer) -> str:
@@ -230,10 +272,11 @@ class Executor:
         used = outside.record(self.cache, answer.outside, runtime)
         digest = self.cache.put(evidence.model_copy(update={"outside": used}))
 
+        key = self.key_of(job, answer.machine)
         if answer.may_end_otherwise or why_untracked:
-            self.cache.index_path(self.key_of(job)).unlink(missing_ok=True)  # what `--fresh` has just contradicted
+            self.cache.index_path(key).unlink(missing_ok=True)  # what `--fresh` has just contradicted
         else:
-            self.cache.file_under(self.key_of(job), digest)
+            self.cache.file_under(key, digest)
         return digest
 
     def _facts_for(self, job: Job) -> CaseFacts | None:
@@ -249,12 +292,12 @@ class Executor:
     def _request(self, job: Job) -> Request:
         return jobs.request_for(job, self._facts_for(job), self._fixture_of(job))
 
-    def _limits(self, cell: Cell) -> Limits:
+    def _limits(self, machine: Machine) -> Limits:
         config = self.matrix.config
-        memory = config.memory or int(_SHARE_OF_MEMORY * self.workers.machine(cell).memory)
+        memory = config.memory or int(_SHARE_OF_MEMORY * machine.memory)
         return Limits(config.timeout, memory)
 
-    def key_of(self, job: Job) -> str:
+    def key_of(self, job: Job, machine: Machine | None = None) -> str:
         """Digest all that could change a job's result, but for its limits and what it reads from outside."""
         runtime = self.environments.runtime(job.cell)
         # The fixture's digest stands for its content, which may name thousands of variables.
@@ -265,7 +308,8 @@ class Executor:
             lock=self.environments.lock(job.cell).digest,
             backend=runtime.backend,
             runtime=runtime.identity,
-            machine=self.workers.machine(job.cell),
+            machine=machine or self.workers.machine(job.cell),
+            is_in_cluster=self.workers.is_in_cluster(job.cell),
             worker=digests.of_data(_worker_digest(), variables_for(job.cell), *self.provided(job.case)),
         )
 

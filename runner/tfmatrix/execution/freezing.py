@@ -160,12 +160,12 @@ class _Freezer:
 
 def _try_cell(executor: Executor, freezer: _Freezer, cell: Cell, cases: Sequence[CaseRecord]) -> None:
     try:
-        slots = executor.workers.limiter(cell).slots
+        executor.workers.machine(cell)
     except (NotRun, Unsupported):  # the cell's own arms report it
         return
     subject = cases[0].name if len(cases) == 1 else f"{len(cases)} cases"
     with executor.progress.doing(f"freezing {subject}"):
-        in_parallel(functools.partial(freezer.try_in, cell), cases, slots)
+        in_parallel(functools.partial(freezer.try_in, cell), cases, executor.workers.slots(cell))
 
 
 def freeze(executor: Executor, cases: Sequence[CaseRecord], cells: Sequence[Cell], given: dict[str, str]) -> Fixtures:

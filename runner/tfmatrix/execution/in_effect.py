@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from tfmatrix.execution.executor import Executor
+from tfmatrix.execution.jobs import node_record
 from tfmatrix.plan import axes, modes
 from tfmatrix.plan.axes import AxisValues
 from tfmatrix.plan.cells import Cell
@@ -118,6 +119,7 @@ def cell_record(executor: Executor, cell: Cell, probe: Evidence | None) -> CellR
         known["machine"] = dataclasses.asdict(machine)
         del known["machine"]["free_memory"]  # it differs from one run to the next
 
+    known["nodes"] = [node_record(node) for node in executor.workers.nodes_used(cell)]
     if machine and probe and probe.status == "ok":
         known["in_effect"] = _read_probe(probe)
         known["warnings"] = did_not_take(cell.axes, known["in_effect"], machine.instruction_sets)

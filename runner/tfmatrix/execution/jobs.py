@@ -4,10 +4,11 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from tfmatrix import digests
 from tfmatrix.plan import modes
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store import specs
-from tfmatrix.store.documents import CaseRecord, Evidence, Fixture
+from tfmatrix.store.documents import CaseRecord, Evidence, Fixture, Node
 from tfmatrix.worker.shared import messages
 from tfmatrix.worker.shared.messages import Answer, CaseFacts, Failure
 
@@ -22,6 +23,7 @@ class Job:
     fixture: str | None = None  # its digest
     mode: modes.Mode | None = None
     passes_off: tuple[str, ...] = ()  # Grappler's
+    wanted_tensors: tuple[str, ...] = ()  # the digests of full tensors that even a cluster's worker has to send
 
     def __str__(self) -> str:
         words = [self.case.entry] if self.case else []
@@ -65,6 +67,12 @@ def _result_fields(result: messages.Result) -> dict[str, Any]:
     return fields
 
 
+def node_record(machine: messages.Machine) -> Node:
+    return Node(
+        cpu=machine.cpu, cores=machine.cores, memory=machine.memory, kind=digests.of_data(machine.kind_of_cpu)[:12]
+    )
+
+
 def evidence_from(
     answer: Answer, case: CaseRecord | None, facts: CaseFacts | None, fixture: Fixture | None
 ) -> Evidence:
@@ -76,6 +84,8 @@ def evidence_from(
         "peak": answer.peak,
         "facts": facts,
     }
+    if answer.machine:
+        fields["machine"] = node_record(answer.machine)
     if case:
         fields["code"] = case.digest
     if fixture:

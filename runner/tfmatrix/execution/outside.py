@@ -23,7 +23,8 @@ def _paths_of_host(use: OutsideUse, runtime: Runtime) -> list[list[str]]:
 
 def why_untracked(use: OutsideUse, runtime: Runtime) -> str:
     """Say why a later run could not tell whether this result still holds. It is empty if it could."""
-    if use.uses_network and not runtime.is_container:
+    is_cut_off = runtime.is_container and not runtime.is_remote  # a pod has a network
+    if use.uses_network and not is_cut_off:
         return f"the case uses the network, {_RUNS_EACH_TIME}"
 
     for path, _, fingerprint in _paths_of_host(use, runtime):

@@ -22,11 +22,12 @@ def evidence_key(
     runtime: Mapping[str, str],
     machine: Machine,
     worker: str,
+    is_in_cluster: bool = False,
 ) -> str:
     """Digest all that could change a job's evidence. The request holds the case, its files, the mode and settings."""
-    # Memory changes no result; it only sets limits, which `holds_under` checks.
-    without_memory = dataclasses.replace(machine, memory=0, free_memory=0)
-    return digests.of_data(request, fixture, lock, backend, runtime, vars(without_memory), worker)
+    # Memory changes no result; it only sets limits, which `holds_under` checks. But a node's is part of its evidence.
+    lasting = dataclasses.replace(machine, memory=machine.memory if is_in_cluster else 0, free_memory=0)
+    return digests.of_data(request, fixture, lock, backend, runtime, vars(lasting), worker)
 
 
 def holds_under(evidence: Evidence, limits: Limits) -> bool:
@@ -50,7 +51,7 @@ def _looks_sound(store: ContentStore, blob: str, evidence_written: int) -> bool:
     return is_untouched or store.has_sound_blob(blob)
 
 
-def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None:
+def stored_evidence(store: ContentStore, key: str, limits: Limits, needs_full_tensors: bool = True) -> str | None:
     """Return the digest of the evidence under `key`, if it is whole and holds under these limits."""
     found = store.look_up(Evidence, key)
     if not found:
@@ -62,7 +63,7 @@ def stored_evidence(store: ContentStore, key: str, limits: Limits) -> str | None
     if not all(map(store.has_sound_blob, evidence.blobs() - evidence.full_tensors())):
         return None
     written = store.document_path(Evidence, digest).stat().st_mtime_ns
-    if not all(_looks_sound(store, blob, written) for blob in evidence.full_tensors()):
+    if needs_full_tensors and not all(_looks_sound(store, blob, written) for blob in evidence.full_tensors()):
         return None
 
     _mark_as_used(store, key)

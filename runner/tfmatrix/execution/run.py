@@ -11,7 +11,7 @@ from tfmatrix.execution import building, freezing, in_effect
 from tfmatrix.execution.arms import RUNS_WHOLE_IN_EACH_MODE, arm_job
 from tfmatrix.execution.executor import Executor
 from tfmatrix.execution.jobs import Job
-from tfmatrix.execution.threads import in_parallel
+from tfmatrix.execution.threads import in_lanes, in_parallel
 from tfmatrix.execution.worker_pool import INTERRUPTED, worker_key
 from tfmatrix.plan import kinds, support
 from tfmatrix.plan.cases import Case
@@ -31,6 +31,7 @@ _UNFINISHED = Evidence(status="not-run", detail=f"{INTERRUPTED}; run again to fi
 class Run:
     def __init__(self, executor: Executor, cells: Sequence[Cell], cases: Sequence[Case]) -> None:
         self.executor = executor
+        executor.takes_few_tensors_from_clusters = True
         self.cells = sorted(cells, key=lambda cell: cell != executor.matrix.baseline)  # the baseline first
         self.fixtures = freezing.Fixtures()
         self.interrupted = False
@@ -85,6 +86,10 @@ class Run:
         by_worker: dict[Hashable, list[Cell]] = {}
         for cell in cells:
             by_worker.setdefault(worker_key(cell), []).append(cell)
+        if self.executor.workers.is_in_cluster(cells[0]):
+            self._run_in_cluster(list(by_worker.values()))
+            return
+
         at_once = max(min(self.executor.workers.jobs or cores(), _MOST_WORKERS), _FEWEST_WORKERS)
 
         # Workers that all run at once anyway may stay for a second look or for timing, which spares an import.
@@ -92,12 +97,17 @@ class Run:
         stays = (config.closer or config.measures_cost) and len(by_worker) <= at_once
         in_parallel(functools.partial(self._run_worker, stays=stays), by_worker.values(), at_once)
 
+    def _run_in_cluster(self, groups: list[list[Cell]]) -> None:
+        """Each group of cells shares a kind of worker. A job waits ready for each worker, so that none has to idle."""
+        workers = self.executor.workers.slots(groups[0][0])
+        in_lanes([self._steps_for(cells) for cells in groups], threads=2 * workers, lanes_at_once=workers)
+
     def _run_worker(self, cells: list[Cell], stays: bool) -> None:
         """Run the cells that share a worker, and then end it unless it stays."""
         slots = 1
         for cell in cells:
             with contextlib.suppress(NotRun, Unsupported):
-                slots = self.executor.workers.limiter(cell).slots
+                slots = self.executor.workers.slots(cell)
         in_parallel(lambda step: step(), self._steps_for(cells), slots)
         for cell in self._with_converters(cells):
             if cell.environment.converted_mode or not stays:

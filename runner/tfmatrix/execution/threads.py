@@ -1,7 +1,8 @@
 """Work that several threads share."""
 
+import collections
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -18,6 +19,39 @@ def in_parallel(function: Callable[[Item], Value], items: Iterable[Item], width:
         return list(pool.map(function, items))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_lanes(lanes: Sequence[Sequence[Callable[[], None]]], threads: int, lanes_at_once: int) -> None:
+    """Take all the steps, each lane's in order. A thread keeps to its lane until that is empty.
+
+    It then opens another, or else joins the longest. So few workers have to give way to one of another kind.
+    """
+    waiting = [collections.deque(steps) for steps in lanes]
+    unopened = collections.deque(waiting[lanes_at_once:])
+    successors: dict[int, collections.deque[Callable[[], None]]] = {}  # by the id of the lane that they follow
+    lock = threading.Lock()
+
+    def next_lane(emptied: collections.deque[Callable[[], None]]) -> collections.deque[Callable[[], None]]:
+        if id(emptied) not in successors and unopened:
+            successors[id(emptied)] = unopened.popleft()
+        return successors.get(id(emptied)) or max(waiting, key=len)
+
+    def work(number: int) -> None:
+        lane = waiting[number % min(len(waiting), lanes_at_once)]
+        while True:
+            with lock:
+                lane = lane or next_lane(lane)
+                if not lane:
+                    return
+                step = lane.popleft()
+            step()
+
+    try:
+        in_parallel(work, range(threads), threads)
+    finally:  # after Ctrl-C, the threads take no further step
+        with lock:
+            for lane in waiting:
+                lane.clear()
 
 
 class MadeOnce(Generic[Value]):

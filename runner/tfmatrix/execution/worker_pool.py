@@ -1,5 +1,7 @@
 """The workers of one run: which cells share one, starting them, and ending them."""
 
+import dataclasses
+import functools
 import os
 import threading
 from collections.abc import Hashable, Sequence
@@ -7,13 +9,17 @@ from collections.abc import Hashable, Sequence
 from tfmatrix.backends.runtime import Channel, Runtime
 from tfmatrix.environments.requirements import uses_legacy_keras
 from tfmatrix.errors import NotRun
+from tfmatrix.execution import cluster_jobs
+from tfmatrix.execution.cluster_jobs import Deed
 from tfmatrix.execution.connection import Connection
 from tfmatrix.execution.environment_pool import EnvironmentPool
+from tfmatrix.execution.fleet import Fleet, Need
 from tfmatrix.execution.limiter import HostLimiter
+from tfmatrix.execution.threads import MadeOnce
 from tfmatrix.plan.axes import KERAS_BACKEND
 from tfmatrix.plan.cells import Cell
 from tfmatrix.store.content import ContentStore
-from tfmatrix.worker.shared.messages import Cause, Machine
+from tfmatrix.worker.shared.messages import Answer, Cause, Machine
 
 INTERRUPTED = "the run was interrupted"
 
@@ -48,6 +54,20 @@ def worker_key(cell: Cell) -> Hashable:
     return cell.environment, cell.host, frozenset(variables_for(cell).items())
 
 
+def _greet(connection: Connection, cell: Cell) -> Machine:
+    machine = connection.greet()
+    if machine.platform != cell.environment.platform:
+        connection.close()
+        raise NotRun(f"the cell's Python is for {machine.platform}, not {cell.environment.platform}")
+    return machine
+
+
+def _add_if_new(machines: list[Machine], machine: Machine) -> None:
+    """Free memory differs from one moment to the next."""
+    if all(dataclasses.replace(known, free_memory=machine.free_memory) != machine for known in machines):
+        machines.append(machine)
+
+
 class WorkerPool:
     """Safe to call from many threads. Its methods raise NotRun or Unsupported for a cell that cannot work."""
 
@@ -59,6 +79,7 @@ class WorkerPool:
         self.is_closed = False
 
         self._environments = environments
+        self._progress = environments.context.progress
         self._store = store
         self._in_place = in_place
         # These three are by worker_key.
@@ -67,6 +88,77 @@ class WorkerPool:
         self._why_no_worker: dict[Hashable, str] = {}
         self._machines: dict[Hashable, Machine] = {}  # by environment and host
         self._limiters: dict[str, HostLimiter] = {}  # by host
+        self._fleets: dict[str, Fleet] = {}  # likewise
+        self._making_fleet = threading.Lock()
+        # Where a scheduler places the workers: each distinct machine that an environment, and that a cell, has had.
+        self._first_starts: MadeOnce[Machine] = MadeOnce()
+        self._nodes_seen: dict[Hashable, list[Machine]] = {}
+        self._nodes_used: dict[Cell, list[Machine]] = {}
+
+    def perform(self, cell: Cell, case: str, peak: int, deed: Deed) -> Answer:
+        """Do a job on one of the cell's workers, as soon as there is room. `peak` is the memory that it may take."""
+        if self.is_in_cluster(cell):
+            return cluster_jobs.perform(self._fleet(cell), self._need(cell), case, deed, self._progress)
+
+        machine = self.machine(cell)
+        with self._limiters[cell.host].entered(peak):
+            return deed(self.connection(cell), machine)
+
+    # ---- Hosts with a scheduler
+
+    def is_in_cluster(self, cell: Cell) -> bool:
+        return self._environments.placement.has_scheduler(cell.host)
+
+    def most_in_clusters(self) -> int:
+        return sum(fleet.most_workers for fleet in self._fleets.values())
+
+    def _fleet(self, cell: Cell) -> Fleet:
+        self._environments.runtime(cell)  # which raises if the host cannot be used
+        with self._making_fleet:
+            if self.is_closed:
+                raise NotRun(INTERRUPTED)
+            if cell.host not in self._fleets:
+                cluster = self._environments.placement.cluster(cell.host)
+                self._fleets[cell.host] = Fleet(cell.host, cluster, self.slots(cell), self._progress)
+            return self._fleets[cell.host]
+
+    def _need(self, cell: Cell) -> Need:
+        runtime = self._environments.runtime(cell)
+
+        def connect() -> Connection:
+            return Connection(self._launch(cell, runtime), self._store)
+
+        def greet(connection: Connection) -> Machine:
+            machine = _greet(connection, cell)
+            _add_if_new(self._nodes_seen.setdefault((cell.environment, cell.host), []), machine)
+            return machine
+
+        return Need(worker_key(cell), connect, greet)
+
+    def _first_node(self, cell: Cell) -> Machine:
+        with self._fleet(cell).worker_for(self._need(cell), case="") as worker:
+            assert worker.machine
+            self._machines[cell.environment, cell.host] = worker.machine
+            return worker.machine
+
+    def machines_to_reuse(self, cell: Cell, case: str) -> list[Machine]:
+        """List the machines whose stored evidence may stand for a job: those that this run has met, the best first."""
+        first = self.machine(cell)
+        if not self.is_in_cluster(cell):
+            return [first]
+        cpu_of_case = self._fleet(cell).cpu_of(case)
+        return sorted(self._nodes_seen[cell.environment, cell.host], key=lambda node: node.kind_of_cpu != cpu_of_case)
+
+    def note_use(self, cell: Cell, case: str, machine: Machine) -> None:
+        """Learn on which machine a job of a cell has run, in this run or in the one whose evidence it takes."""
+        if self.is_in_cluster(cell):
+            self._fleet(cell).keep_case_on(case, machine)
+            _add_if_new(self._nodes_used.setdefault(cell.without_converter, []), machine)
+
+    def nodes_used(self, cell: Cell) -> list[Machine]:
+        return self._nodes_used.get(cell, [])
+
+    # ---- Hosts that are one machine
 
     def connection(self, cell: Cell) -> Connection:
         """Return the cell's worker. One that has ended is replaced, unless another would end in the same way."""
@@ -104,10 +196,7 @@ class WorkerPool:
     def _start(self, key: Hashable, cell: Cell, runtime: Runtime) -> Connection:
         connection = Connection(self._launch(cell, runtime), self._store)
         self._connections[key] = connection  # before the greeting, so that close() can end it
-        machine = connection.greet()
-        if machine.platform != cell.environment.platform:
-            connection.close()
-            raise NotRun(f"the cell's Python is for {machine.platform}, not {cell.environment.platform}")
+        machine = _greet(connection, cell)
 
         # The limiter comes first: another thread looks for it as soon as the machine is known.
         limiter = HostLimiter(self.jobs or machine.cores, int(_SHARE_OF_FREE_MEMORY * machine.free_memory))
@@ -115,26 +204,41 @@ class WorkerPool:
         self._machines[cell.environment, cell.host] = machine
         return connection
 
+    # ---- Any host
+
     def known_machine(self, cell: Cell) -> Machine | None:
-        return self._machines.get((cell.environment, cell.host))
+        return next(iter(self.nodes_used(cell)), None) or self._machines.get((cell.environment, cell.host))
 
     def machine(self, cell: Cell) -> Machine:
-        """Return what the cell's worker says of its machine. Asking does not import TensorFlow."""
-        if not self.known_machine(cell):
+        """Return what the cell's first worker says of its machine. Asking does not import TensorFlow."""
+        place = (cell.environment, cell.host)
+        if place not in self._machines and self.is_in_cluster(cell):
+            return self._first_starts.get(place, functools.partial(self._first_node, cell))
+        if place not in self._machines:
             self.connection(cell)
-        return self._machines[cell.environment, cell.host]
+        return self._machines[place]
 
-    def limiter(self, cell: Cell) -> HostLimiter:
+    def slots(self, cell: Cell) -> int:
+        """Count the jobs that the cell's host can run at once."""
+        if self.is_in_cluster(cell):
+            most = self._environments.placement.config.hosts[cell.host].most_workers
+            return min(most, self.jobs or most)
         self.machine(cell)
-        return self._limiters[cell.host]
+        return self._limiters[cell.host].slots
 
     def release(self, cell: Cell) -> None:
         """End the cell's worker, to free its memory. A later job starts another."""
+        if fleet := self._fleets.get(cell.host):
+            fleet.release(worker_key(cell))
         if connection := self._connections.get(worker_key(cell)):
             connection.close()
 
     def close(self) -> None:
-        self.is_closed = True
+        with self._making_fleet:
+            self.is_closed = True
+        for fleet in self._fleets.values():
+            fleet.close(INTERRUPTED)
+
         for key, starting in list(self._starting.items()):
             # A container that is being made must be known before it can be removed.
             has_started = starting.acquire(timeout=_SECONDS_FOR_A_START)

@@ -101,7 +101,7 @@ def judge_as_recorded(a: LoadedArm, b: LoadedArm, limit: float | None = None) ->
     """Compare the tensors of two arms, whatever random numbers they drew."""
     failed = failure(a, b) or _quiet_failure(a, b)
     if failed:
-        return failed
+        return dataclasses.replace(failed, notes=_notes_on_cpus(a, b))
 
     reason = _why_incomparable(a, b)
     if reason:
@@ -115,7 +115,7 @@ def judge_as_recorded(a: LoadedArm, b: LoadedArm, limit: float | None = None) ->
             pairs[name] = (_runs_or_start(name, a, other=b), _runs_or_start(their_name, b, other=a))
 
     outcome = _judge_tensors(pairs, terms_of(a, limit), a, b)
-    return dataclasses.replace(outcome, notes=outcome.notes + _notes_on_spellings(respelled))
+    return dataclasses.replace(outcome, notes=outcome.notes + _notes_on_spellings(respelled) + _notes_on_cpus(a, b))
 
 
 def _quiet_failure(a: LoadedArm, b: LoadedArm) -> Outcome | None:
@@ -127,6 +127,19 @@ def _quiet_failure(a: LoadedArm, b: LoadedArm) -> Outcome | None:
             if key not in there.evidence.extra.get("quiet_failures", {}):
                 return Outcome("error", f"it ends normally, but on this side alone {sentence}", culprits=(side,))
     return None
+
+
+def _notes_on_cpus(a: LoadedArm, b: LoadedArm) -> tuple[str, ...]:
+    """A reader takes two arms of one host for arms of one machine, but a scheduler may have placed them apart."""
+    ours = a.evidence.machine
+    theirs = b.evidence.machine
+    if ours is None or theirs is None or ours.kind == theirs.kind:
+        return ()
+
+    cpus = " and ".join(sorted({ours.cpu, theirs.cpu}))
+    if ours.cpu == theirs.cpu:
+        cpus += ", with other instructions or another count of cores"
+    return (f"the two sides did not run on one kind of CPU ({cpus}), which may be the cause of a difference",)
 
 
 def _notes_on_spellings(respelled: Mapping[str, str]) -> tuple[str, ...]:

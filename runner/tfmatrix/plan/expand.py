@@ -136,8 +136,7 @@ def _platform_of_host(host: str, config: Config, local_platform: str) -> str:
     if host not in config.hosts:
         raise Problem(f"host: there is no [hosts.{host}] table; {nearest(host, [*config.hosts, LOCAL])}")
 
-    local_processor = local_platform.split("/")[1]
-    return config.hosts[host].platform or f"linux/{local_processor}"
+    return config.hosts[host].platform_beside(local_platform)
 
 
 def _grid(config: Config, folder: Path, platform: str) -> dict[Cell, Given]:

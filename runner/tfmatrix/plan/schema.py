@@ -32,6 +32,8 @@ from tfmatrix.plan.values import (
     Platform,
     Positive,
     PythonVersion,
+    Registry,
+    SlurmBytes,
     Switch,
     SwitchOrDefault,
     TensorFlowVersion,
@@ -184,13 +186,50 @@ class CaseTable(Table):
         return self
 
 
-_KEYS_OF_ANY_HOST = ("platform",)  # each other key selects a backend
+class SlurmTable(Table):
+    """What each job asks for."""
+
+    partition: Text | None = None
+    cpus: Count = 1
+    memory: SlurmBytes | None = Field(None, description='Such as "8G"; by default, what Slurm gives.')
+    options: Arguments = Field([], description='Further options of srun, such as "--constraint=avx512".')
+
+
+class KubernetesTable(Table):
+    """Where the pods run, and what each asks for."""
+
+    registry: Registry = Field(description='Where the image is pushed, such as "registry.example/ml".')
+    context: Text | None = Field(None, description="By default, the current one of your kubeconfig.")
+    namespace: Text | None = Field(None, description="By default, that of the context.")
+    node_selector: dict[str, Text] = {}
+    tolerate: Texts = Field([], description="The keys of the taints that the pods tolerate.")
+    pull_secret: Text | None = Field(None, description="The name of a secret with which nodes pull the image.")
+    cpus: Count = 1
+    memory: Bytes | None = Field(None, description='Such as "8Gi"; by default there is no limit.')
+
+
+_KEYS_OF_ANY_HOST = ("platform", "workers")  # each other key selects a backend
+_USUAL_WORKERS = 4
 
 
 class Host(Table):
     ssh: Text | None = Field(None, description="A destination for ssh: cells run natively there.")
     docker: Text | None = Field(None, description="An ssh:// address or the name of a Docker context.")
+    slurm: SlurmTable | None = None
+    kubernetes: KubernetesTable | None = None
+    workers: Count | None = Field(None, description=f"Jobs or pods at once; by default {_USUAL_WORKERS}.")
     platform: Platform | None = None
+
+    @property
+    def most_workers(self) -> int:
+        return self.workers or _USUAL_WORKERS
+
+    def platform_beside(self, local_platform: str) -> str:
+        """Its platform. By default that is Linux on the processor that its pods ask for, or else on our own."""
+        _, processor = local_platform.split("/")
+        if self.kubernetes:
+            processor = self.kubernetes.node_selector.get("kubernetes.io/arch", processor)
+        return self.platform or f"linux/{processor}"
 
     @model_validator(mode="after")
     def _one_way(self) -> "Host":
@@ -199,6 +238,12 @@ class Host(Table):
         is_mac = self.platform is not None and self.platform.startswith("macos")
         if self.docker and is_mac:
             raise ValueError("a container on a Mac is Linux; use `ssh` to measure macOS")
+
+        is_cluster = self.slurm or self.kubernetes
+        if is_cluster and is_mac:
+            raise ValueError("the nodes of a cluster are Linux; use `ssh` to measure macOS")
+        if self.workers and not is_cluster:
+            raise ValueError("workers goes with `slurm` or `kubernetes` only; on one machine, `--jobs` sets that")
         return self
 
 

@@ -111,6 +111,17 @@ def byte_size(value: object) -> int:
     return int(float(size["number"]) * _BYTES_IN_UNIT[size["unit"]])
 
 
+def _slurm_bytes(value: object) -> int:
+    """To Slurm, the G of "8G" is 2 ** 30."""
+    return byte_size(re.sub(r"(?i)(?<=\d)\s*([kmgt])b?$", r"\1iB", str(value).strip()))
+
+
+def _registry(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*(:\d+)?(/[a-z0-9][a-z0-9._-]*)*/?", text):
+        raise ValueError('write it as in an image\'s name, such as "registry.example/ml", with no scheme or password')
+    return text
+
+
 def _requirement(text: str) -> str:
     from packaging.requirements import InvalidRequirement, Requirement  # slow to import, and seldom needed
 
@@ -199,6 +210,8 @@ SwitchOrDefault = Annotated[
     bool | str, PlainValidator(_or_default(_switch), json_schema_input_type=bool | _SwitchWord | _DefaultWord)
 ]
 Bytes = Annotated[int, PlainValidator(byte_size, json_schema_input_type=str)]
+SlurmBytes = Annotated[int, PlainValidator(_slurm_bytes, json_schema_input_type=str)]
+Registry = Annotated[str, AfterValidator(_registry)]
 
 TensorFlowVersion = Annotated[str, PlainValidator(version_or(NIGHTLY), json_schema_input_type=str)]
 KerasVersion = Annotated[str, PlainValidator(version_or(LEGACY, DEFAULT), json_schema_input_type=str)]

@@ -15,7 +15,7 @@ from tfmatrix.report.overview.problem_words import Told
 from tfmatrix.store.documents import FORMAT, CellRecord
 
 # The fields of a cell that say what the run found, as opposed to what was asked for.
-_RECORDED = {"machine", "in_effect", "warnings", "runtime", "lock_name", "packages", "mode_locks"}
+_RECORDED = {"machine", "nodes", "in_effect", "warnings", "runtime", "lock_name", "packages", "mode_locks"}
 
 
 def render(report: Report) -> str:

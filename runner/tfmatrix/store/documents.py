@@ -205,6 +205,15 @@ class Tally(Record):
     layer_class: str = ""
 
 
+class Node(Record):
+    """What a scheduler really gave a worker."""
+
+    cpu: str
+    cores: int
+    memory: int
+    kind: str  # equal for CPUs that compute alike: of one model, with the same instructions and as many threads
+
+
 class Evidence(Document):
     """What an arm leaves behind."""
 
@@ -244,6 +253,7 @@ class Evidence(Document):
     pinning: Pinning | None = None  # from a second look
     replays: list[Replay] = []
     extra: dict[str, Any] = {}  # from a task that is not an arm
+    machine: Node | None = None  # only where a scheduler chose it; elsewhere it is the cell's
     seconds: float = 0
     peak: int = 0
     limit: dict[str, float] = {}  # the limit that ended it
@@ -342,7 +352,8 @@ class CellRecord(Record):
     packages: dict[str, str] = {}
     mode_locks: dict[str, ModeLock] = {}  # by the mode's name
     runtime: dict[str, str] = {}  # the base image, the fetched Python, the emulator
-    machine: dict[str, Any] = {}
+    machine: dict[str, Any] = {}  # in a cluster, that of its first job
+    nodes: list[Node] = []  # in a cluster: each distinct one that its jobs had
     in_effect: dict[str, Any] = {}
     warnings: list[str] = []
 

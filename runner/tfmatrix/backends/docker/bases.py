@@ -1,6 +1,7 @@
 """Choose the base image, and pin it by digest."""
 
 import contextlib
+import dataclasses
 import json
 import os
 from dataclasses import dataclass
@@ -21,12 +22,15 @@ from tfmatrix.store.documents import FORMAT, refuse_newer
 EMULATED_PLATFORM = "linux/arm64"
 QEMU = "/usr/bin/qemu-aarch64-static"
 EMULATOR = (QEMU, "-cpu", "cortex-a72")  # the CPU changes bits, so it is pinned
+_OFFICIAL_BY_PROCESSOR = {"amd64": "amd64/python", "arm64": "arm64v8/python"}
 
 
 @dataclass(frozen=True)
 class Base:
     id: str
     variables: tuple[str, ...]  # the names that its ENV sets
+    emulator: tuple[str, ...] = ()  # the command before each of its programs, if the engine cannot run them itself
+    other_platform: str = ""  # if it is a true image of another platform than the engine's
 
 
 def local_name(platform: str) -> str:
@@ -41,13 +45,26 @@ def find(engine: Engine, environment: Environment, own_base: str | None, context
     if environment.platform != engine.platform:
         if local is None:
             raise NotRun("emulation needs a base image with qemu; run `make base-image` or `tfmatrix base-image`")
-        return _as_base(local)
+        return dataclasses.replace(_as_base(local), emulator=EMULATOR)
 
     if own_base:
         return _as_base(_pinned_image(engine, name=own_base, key=own_base, context=context))
     if local:
         return _as_base(local)
     return _as_base(_official_image(engine, environment.python, context))
+
+
+def for_other_processor(engine: Engine, environment: Environment, own_base: str | None, context: BuildContext) -> Base:
+    """Choose the base of an image that another machine is to run natively.
+
+    An engine keeps one image for each digest. So the official image comes from the repository of that one processor.
+    """
+    _, architecture = environment.platform.split("/")
+    name = own_base or f"{_OFFICIAL_BY_PROCESSOR[architecture]}:{environment.python}-slim-bookworm"
+    image = _pinned_image(engine, name=name, key=name, context=context, platform=environment.platform)
+    if image["Architecture"] != architecture:
+        raise NotRun(f"the base image {name} is for {image['Architecture']}; set `base` to one for {architecture}")
+    return dataclasses.replace(_as_base(image), other_platform=environment.platform)
 
 
 def _as_base(image: dict[str, Any]) -> Base:
@@ -67,7 +84,9 @@ def _official_image(engine: Engine, python: str, context: BuildContext) -> dict[
         raise NotRun(f"{failure}; `make base-image` builds one without a registry") from None
 
 
-def _pinned_image(engine: Engine, name: str, key: str, context: BuildContext) -> dict[str, Any]:
+def _pinned_image(
+    engine: Engine, name: str, key: str, context: BuildContext, platform: str | None = None
+) -> dict[str, Any]:
     """Return the image `name` at the digest that was recorded under `key` on first use."""
     pins_file = locks.folder_for(context) / "bases.json"
     repository, tag = parse_repository_tag(name)
@@ -81,7 +100,7 @@ def _pinned_image(engine: Engine, name: str, key: str, context: BuildContext) ->
         may_be_built_here = image is not None and name == key
         if image is None:
             with context.progress.doing(f"pulling {key}"), failing_as(f"the base image {key} could not be pulled"):
-                wait_for_success(engine.api.pull(repository, reference, stream=True, decode=True))
+                wait_for_success(engine.api.pull(repository, reference, platform=platform, stream=True, decode=True))
                 image = engine.api.inspect_image(full_name)
 
         digest = _digest_in(repository, image)

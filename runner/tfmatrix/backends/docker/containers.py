@@ -14,6 +14,7 @@ from docker.types import Mount
 from tfmatrix import digests
 from tfmatrix.backends.docker.engine import LABEL, Engine, failing_as
 from tfmatrix.backends.pipes import LOG_TAIL_BYTES, last_line
+from tfmatrix.backends.runtime import Ending
 from tfmatrix.errors import NotRun
 from tfmatrix.store.cache import Cache
 from tfmatrix.worker.shared import wire
@@ -113,6 +114,12 @@ class ContainerChannel:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._remove()
         self._socket.close()
+
+    def withdraw(self) -> None:
+        self.close()
+
+    def ending(self) -> Ending:
+        return Ending.LOST
 
     def exit_reason(self) -> str:
         # The engine removes a container as it ends, and its exit status with it, so only the log is left.

@@ -37,56 +37,77 @@ class _BasePython:
     has_bytecode: bool
 
 
-def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Runtime:
+@dataclass(frozen=True)
+class Image:
+    tag: str
+    python: str  # its path in the image
+    identity: dict[str, str]  # as for a `Runtime`
+    variables: dict[str, str]  # those that a worker in it needs
+
+
+def _obtain(lock: Lock, engine: Engine, base: Base, base_python: _BasePython | None, context: BuildContext) -> Image:
     """Build the lock's image, unless the engine has it."""
     wanted = lock.environment
-    emulator: Sequence[str] = ()
-    if wanted.platform != engine.platform:
-        emulator = bases.EMULATOR
+    identity = {"base": base.id}
+    if base.emulator:
+        identity["emulator"] = " ".join(base.emulator)
 
+    dockerfile = _DOCKERFILE.read_text()
+    if base_python and pythons.fits(base_python.version, wanted.python):
+        python = base_python.path
+        added_folders = {}
+        if not base_python.has_bytecode and not base.emulator:  # each container would compile it again
+            dockerfile += f"RUN {json.dumps([python, '-S', '-c', _COMPILE_STANDARD_LIBRARY])}\n"
+    else:
+        fetched = pythons.fetch(wanted.python, wanted.platform, context)
+        identity["python"] = fetched.build
+        python = f"{_ROOT}/python/bin/python3"
+        added_folders = {"root/python": fetched.folder}
+
+    digest = digests.of_data(lock.digest, identity, dockerfile)[:24]
+    tag = f"{image_prefix()}:{digest}"
+    with disk.locked(context.cache.root / "environments" / f"{digest}.lock"):
+        if engine.image(tag) is None:
+            added_folders[f"root/{SITE}"] = install(lock, context)
+            recipe = context.cache.scratch / f"Dockerfile-{digest}"
+            recipe.write_text(dockerfile)
+            with context.progress.doing(f"building the image for {wanted}"):
+                _build(engine, tag, base, {"Dockerfile": recipe, **added_folders}, context.cache)
+    return Image(tag, python, identity, variables={"TFMATRIX_SITE": f"{_ROOT}/{SITE}", "TMPDIR": SCRATCH})
+
+
+def for_cluster(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Image:
+    """Give the image that this engine would run, or the like of it for another processor. That build only copies."""
     with failing_as("the image could not be built"):
-        base = bases.find(engine, wanted, own_base, context)
-        identity = {"base": base.id}
-        own_variables = {"TFMATRIX_SITE": f"{_ROOT}/{SITE}", "TMPDIR": SCRATCH}
-        if emulator:
-            identity["emulator"] = " ".join(emulator)
-            own_variables["TFMATRIX_EMULATOR"] = " ".join(emulator)
+        if lock.environment.platform != engine.platform:
+            base = bases.for_other_processor(engine, lock.environment, own_base, context)
+            return _obtain(lock, engine, base, None, context)
 
-        dockerfile = _DOCKERFILE.read_text()
-        base_python = _find_python(engine, base, emulator, context)
-        if base_python and pythons.fits(base_python.version, wanted.python):
-            python = base_python.path
-            added_folders = {}
-            if not base_python.has_bytecode and not emulator:  # each container would compile it again
-                dockerfile += f"RUN {json.dumps([python, '-S', '-c', _COMPILE_STANDARD_LIBRARY])}\n"
-        else:
-            fetched = pythons.fetch(wanted.python, wanted.platform, context)
-            identity["python"] = fetched.build
-            python = f"{_ROOT}/python/bin/python3"
-            added_folders = {"root/python": fetched.folder}
+        base = bases.find(engine, lock.environment, own_base, context)
+        return _obtain(lock, engine, base, _find_python(engine, base, context), context)
 
-        digest = digests.of_data(lock.digest, identity, dockerfile)[:24]
-        tag = f"{image_prefix()}:{digest}"
-        with disk.locked(context.cache.root / "environments" / f"{digest}.lock"):
-            if engine.image(tag) is None:
-                added_folders[f"root/{SITE}"] = install(lock, context)
-                recipe = context.cache.scratch / f"Dockerfile-{digest}"
-                recipe.write_text(dockerfile)
-                with context.progress.doing(f"building the image for {wanted}"):
-                    _build(engine, tag, base, {"Dockerfile": recipe, **added_folders}, context.cache)
+
+def prepare(lock: Lock, engine: Engine, own_base: str | None, context: BuildContext) -> Runtime:
+    with failing_as("the image could not be built"):
+        base = bases.find(engine, lock.environment, own_base, context)
+        image = _obtain(lock, engine, base, _find_python(engine, base, context), context)
+
+    own_variables = dict(image.variables)
+    if base.emulator:
+        own_variables["TFMATRIX_EMULATOR"] = " ".join(base.emulator)
 
     def launch(variables: dict[str, str], data: Sequence[str] = ()) -> ContainerChannel:
         # A name with no value unsets it, so not even the base image's ENV reaches an arm.
         unset = [name for name in base.variables if name not in variables]
         assignments = [f"{name}={value}" for name, value in (variables | own_variables).items()]
-        command = [*emulator, python, *PYTHON_ARGUMENTS]
+        command = [*base.emulator, image.python, *PYTHON_ARGUMENTS]
         if data:
             with contextlib.suppress(DockerFailed):  # the engine may not see them; a job that needs one says so
-                return ContainerChannel(engine, tag, command, unset + assignments, context.cache, data)
-        return ContainerChannel(engine, tag, command, env=unset + assignments, cache=context.cache)
+                return ContainerChannel(engine, image.tag, command, unset + assignments, context.cache, data)
+        return ContainerChannel(engine, image.tag, command, env=unset + assignments, cache=context.cache)
 
     return Runtime(
-        identity=identity, launch=launch, emulated=bool(emulator), is_container=True, launch_with_data=launch
+        identity=image.identity, launch=launch, emulated=bool(base.emulator), is_container=True, launch_with_data=launch
     )
 
 
@@ -100,7 +121,7 @@ def own_images(engine: Engine) -> dict[str, int]:
     return sizes
 
 
-def _find_python(engine: Engine, base: Base, emulator: Sequence[str], context: BuildContext) -> _BasePython | None:
+def _find_python(engine: Engine, base: Base, context: BuildContext) -> _BasePython | None:
     """Find the base image's Python, if it has one. The answer is cached, since asking takes a container."""
     _, _, image_digest = base.id.partition(":")
     cached = context.cache.root / "bases" / image_digest
@@ -108,8 +129,8 @@ def _find_python(engine: Engine, base: Base, emulator: Sequence[str], context: B
         return _parse_python(cached.read_bytes())
 
     program = ["python3"]
-    if emulator:
-        program = [*emulator, "/usr/bin/python3"]  # qemu does not search PATH
+    if base.emulator:
+        program = [*base.emulator, "/usr/bin/python3"]  # qemu does not search PATH
     command = [*program, "-S", "-B", "-c", _DESCRIBE_PYTHON]
     try:
         channel = ContainerChannel(engine, base.id, command, env=[], cache=context.cache)
@@ -148,6 +169,7 @@ def _build(engine: Engine, tag: str, base: Base, files: dict[str, Path], cache: 
         custom_context=True,
         tag=tag,
         buildargs={"BASE": base.id, "CACHE": containers.owner_label(cache), "RUN": cache.run_id},
+        platform=base.other_platform or None,
         network_mode="none",
         use_config_proxy=False,  # or the proxy's credentials would become build arguments
         forcerm=True,

@@ -2,8 +2,8 @@
 
     tfmatrix_worker/     this code
     blobs/               bytes from the controller
-    jobs/N/              a job's request and report, and in out/ the bytes that it hands back; also its overlay, and
-                         what it asks the controller to download
+    jobs/N/              a job's request and report, and in out/ and full/ the bytes that it hands back; also its
+                         overlay, and what it asks the controller to download
     cases/N/job-N/work/  the case's files, and its working folder
     cases/N/job-N/tmp/   its home, and its temporary files
 
@@ -32,6 +32,7 @@ class JobFolders:
         self.journal = self.private / "journal"  # of what it takes from outside
         self.partial = self.private / "partial"  # a file that is being written
         self.out = self.private / "out"
+        self.full_tensors = self.private / "full"
         self.overlay = self.private / "overlay"
         self.wanted = self.private / "wanted"
         self.delivered = self.private / "delivered"

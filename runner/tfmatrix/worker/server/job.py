@@ -78,9 +78,10 @@ class Job:
         return self.folders.out / digest
 
     def keep(self, data: Any, digest: str = "") -> str:
-        """Hand bytes back to the controller, under their digest."""
+        """Hand bytes back to the controller, under their digest. Only a full tensor comes with its `digest`."""
+        folder = self.folders.full_tensors if digest else self.folders.out
         digest = digest or hashlib.sha256(data).hexdigest()
-        target = self.folders.out / digest
+        target = folder / digest
         if not target.exists():
             self._write_whole(target, data)
         return digest

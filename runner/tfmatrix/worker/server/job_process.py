@@ -10,13 +10,14 @@ import signal
 import time
 from pathlib import Path
 
-from ..shared import wire
+from ..shared import grants, wire
 from ..shared.messages import Answer, Cause, Delivery, Download, Failure, Report, Result, RunAgain, StartJob
 from . import outside_reads, processes
 from .failure import DISK_FULL, scrub
 from .folders import JobFolders
 
 _LOG_BYTES = 4000
+_FEW_BYTES_OF_TENSORS = 2 << 20  # a slow stream carries them in less time than an arm takes
 _SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _HARDLY_ANY_SPACE = 1 << 16
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]")
@@ -34,6 +35,8 @@ class JobProcess:
         self.number = order.job
         self.request = order.request
         self.limits = order.limits
+        self._wanted_tensors = order.wanted_tensors
+        self._kills_for_memory = grants.kills_for_memory()
         self.folders = JobFolders(scratch, order.job)
 
         self.pid = -1
@@ -53,7 +56,7 @@ class JobProcess:
         folders = self.folders
         for folder in (folders.case, folders.overlay):
             shutil.rmtree(folder, ignore_errors=True)
-        for folder in (folders.work, folders.tmp, folders.out, folders.wanted, folders.delivered):
+        for folder in (folders.work, folders.tmp, folders.out, folders.full_tensors, folders.wanted, folders.delivered):
             folder.mkdir(parents=True, exist_ok=True)
 
         files = self.request.case.files if self.request.case else {}
@@ -178,6 +181,8 @@ class JobProcess:
             detail = f"passed the memory limit of {self.limits.memory >> 20} MiB; raise `memory` if the case needs more"
             return Failure(Cause.MEMORY, detail, limit=self.limits.memory)
         if os.WIFSIGNALED(self._status) and os.WTERMSIG(self._status) == signal.SIGKILL:
+            if grants.kills_for_memory() > self._kills_for_memory:
+                return Failure(Cause.MEMORY, "was killed for lack of memory", ending="SIGKILL")
             return Failure(Cause.SIGNAL, "died of SIGKILL, perhaps for lack of memory", ending="SIGKILL")
         if os.WIFSIGNALED(self._status):
             name = _signal_name(os.WTERMSIG(self._status))
@@ -203,6 +208,13 @@ class JobProcess:
             was_killed_from_outside=transient,
             outside=outside_reads.summed_up(self.folders, self._time_of_day),
         )
+
+    def blobs_to_send(self) -> list[Path]:
+        full = sorted(self.folders.full_tensors.iterdir())
+        if self._wanted_tensors is not None and sum(path.stat().st_size for path in full) > _FEW_BYTES_OF_TENSORS:
+            wanted = set(self._wanted_tensors)
+            full = [path for path in full if path.name in wanted]
+        return [*sorted(self.folders.out.iterdir()), *full]
 
     def remove_folders(self) -> None:
         with contextlib.suppress(OSError):

@@ -183,7 +183,7 @@ class Server:
             job.remove_folders()
 
     def _send_blobs(self, job: JobProcess) -> None:
-        for path in sorted(job.folders.out.iterdir()):
+        for path in job.blobs_to_send():
             self.send(Blob(path.name, job.number), path.read_bytes())
 
     def _give_up(self, job: JobProcess, detail: str) -> None:

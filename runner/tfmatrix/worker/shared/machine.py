@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from . import grants
 from .messages import Machine
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
@@ -78,12 +79,16 @@ def _cpu_name(cpuinfo: str) -> str:
 
 
 def _usable_memory(name: str) -> int:
-    """A figure of /proc/meminfo in bytes, or the container's quota if that is less."""
+    """A figure of /proc/meminfo in bytes, or the quota of the container or the job if that is less."""
     kibibytes = int(_field(_text("/proc/meminfo"), name).split()[0])
-    quota = _text("/sys/fs/cgroup/memory.max").strip() or _text("/sys/fs/cgroup/memory/memory.limit_in_bytes").strip()
-    if quota.isdigit():
-        return min(kibibytes * 1024, int(quota))
-    return kibibytes * 1024
+    return min(kibibytes * 1024, grants.memory() or sys.maxsize)
+
+
+def _granted_cores() -> int:
+    """Slurm may grant CPUs that nothing enforces, so its backend passes their number on."""
+    told = os.environ.get("TFMATRIX_CPUS", "")
+    limits = [cores(), grants.cpus(), int(told) if told.isdigit() else None]
+    return min(limit for limit in limits if limit)
 
 
 def _from_proc() -> Hardware:
@@ -120,7 +125,8 @@ def describe() -> Machine:
         platform=this_platform(),
         os=system,
         libc=_libc(),
-        cores=cores(),
+        cores=_granted_cores(),
+        visible_cores=cores(),
         python=platform.python_version(),
         python_build=" ".join(sys.version.split()),
     )

@@ -465,6 +465,12 @@ class Machine:
     cores: int
     python: str
     python_build: str
+    visible_cores: int = 0  # of which TensorFlow takes its count of threads; `cores` are those that it may keep busy
+
+    @property
+    def kind_of_cpu(self) -> tuple[str, tuple[str, ...], int]:
+        """All of the hardware that can change a result."""
+        return self.cpu, tuple(self.instruction_sets), self.visible_cores
 
 
 @dataclass(frozen=True)
@@ -486,6 +492,8 @@ class StartJob:
     job: int
     request: Request
     limits: Limits
+    # The digests of the only full tensors to send back, unless all of them together are small. None stands for all.
+    wanted_tensors: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -508,6 +516,7 @@ class Answer:
     was_cut_short: bool = False  # by a limit
     was_killed_from_outside: bool = False  # then another try may end differently
     outside: OutsideUse = field(default_factory=OutsideUse)
+    machine: Machine | None = None  # the controller fills it in, where a scheduler has chosen the machine
 
     @property
     def may_end_otherwise(self) -> bool:

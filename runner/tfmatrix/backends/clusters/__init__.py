@@ -1,0 +1,1 @@
+"""Hosts that are a scheduler and its nodes: Slurm and Kubernetes."""
