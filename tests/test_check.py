@@ -484,3 +484,10 @@ def test_the_worked_upgrade_goes_as_written_from_the_projects_own_environment(pr
     in_readme = re.search(r"(?ms)^```text\n(.*?)^```", (ROOT / "README.md").read_text())[1]
     for part in in_readme.split("…"):
         assert for_any_release(part) in for_any_release(answers[0])
+
+
+@pytest.mark.parametrize("sides", [["--old", "2.15.1", "--new", "2.22.0"], ["--new", "2.22.0"]])
+def test_a_mode_that_was_asked_for_and_cannot_run_does_not_pass(user, sides):
+    script(user)
+    done = user.tfmatrix("check", *sides, "--mode", "session", "--format", "json", "train.py", status=1)
+    assert json.loads(done.stdout)["answer"] == "cannot-tell"

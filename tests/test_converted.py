@@ -39,6 +39,27 @@ if importlib.util.find_spec("onnxruntime"):
     onnxruntime.InferenceSession = lambda converted, **options: session(with_fault(converted), **options)
 """
 INPUTS = "def inputs():\n    return {'x': np.random.rand(3, 4).astype('float32')}\n"
+# tf2onnx rounds the quotient of negative integers towards zero, where TensorFlow rounds it down.
+ONLY_ITS_FIRST_CALL_DIFFERS = """
+import tensorflow as tf
+
+class Halver(tf.Module):
+    def halve(self, whole):
+        return whole // 2
+
+halver = Halver()
+print(halver.halve(tf.constant([-7, -3])))
+print(halver.halve(tf.constant([7, 3])))
+"""
+AROUND_THE_MODEL = """
+    WRAP = False
+    def inputs():
+        return {"whole": np.array([[-7, -3]], np.int32)}
+    def build():
+        return tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(2)])
+    def step(model, whole):
+        return model(tf.cast(whole // 2, tf.float32))
+"""
 LSTM = """
     def inputs():
         return {"x": np.random.normal(size=(1, 4, 3)).astype(np.float32)}
@@ -56,12 +77,14 @@ def converted(shared_project):
     project.write("tamper.py", TAMPER)
     project.write("fit.py", shipped_models.FIT)
     project.case("infers", INPUTS + "def step(x):\n    return {'b': tf.sin(x), 'a': tf.argmax(x), 'none': None}\n")
+    project.write("twice.py", ONLY_ITS_FIRST_CALL_DIFFERS)
+    project.case("around", AROUND_THE_MODEL)
     project.case("svd", INPUTS + "def step(x):\n    return tf.linalg.svd(x, compute_uv=False)\n")
     project.case("half", INPUTS + "def step(x):\n    return tf.cast(tf.sin(tf.cast(x, tf.float16)), tf.float32)\n")
     project.case("no_model", INPUTS + "w = tf.Variable(1.5)\ndef step(x):\n    w.assign_add(tf.reduce_sum(x))\n")
 
     faulty = '{ model = "dense.keras", name = "faulty", imports = ["tamper"] }'
-    cases = f'[{entries()}, {faulty}, "cases/*.py", {{ capture = "fit.py" }}]'
+    cases = f'[{entries()}, {faulty}, "cases/*.py", {{ capture = "fit.py" }}, {{ capture = "twice.py" }}]'
     project.matrix(cases=cases, top='modes = ["litert", "eager", "onnx"]')
     project.found = project.run(status=1)
     return project
@@ -87,6 +110,12 @@ def test_outputs_are_matched_by_name_and_another_order_is_noted(converted):
 def test_a_thousandth_in_one_converted_weight_is_caught(converted, mode):
     assert converted.found.one("faulty", mode)["verdict"] == "diverges"
     assert converted.found.one("faulty", "eager")["verdict"] == "identical"
+
+
+@pytest.mark.parametrize("case", ["twice", "around"])
+def test_a_converters_own_fault_is_found_wherever_the_code_meets_it(converted, case):
+    assert converted.found.one(case, "onnx")["verdict"] == "diverges"
+    assert converted.found.one(case, "litert")["verdict"] in ("identical", "round-off")
 
 
 @pytest.mark.parametrize("mode, words", [("litert", "does not convert"), ("onnx", "converts, but ONNX Runtime")])

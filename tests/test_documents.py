@@ -87,6 +87,7 @@ PINNED_SITE = records(
     documents.PinnedSite, **texts("kind", "layer"), decisions=COUNT, flipped=COUNT, flipped_by_nudge=COUNT
 )
 TALLY = records(documents.Tally, draws=COUNT, values=COUNT, layer_class=TEXT, **flags("can_be_off", "is_recurrent"))
+NODE = records(documents.Node, cpu=TEXT, cores=COUNT, memory=COUNT, kind=TEXT)
 NESTED_EVIDENCE = st.builds(documents.Evidence, status=st.just("ok"), values=DIGEST)
 EVIDENCE = records(
     documents.Evidence,
@@ -99,7 +100,10 @@ EVIDENCE = records(
     random_layers=some(TEXT),
     unmatched=by_name(TEXT),
     same=some(st.tuples(TEXT, TEXT)),
-    **flags("has_fixed_shuffles", "sketches_only", "truncates_products"),
+    **flags("has_fixed_shuffles", "sketches_only", "truncates_products", "runtime_keeps_state"),
+    counterpart=st.none() | NESTED_EVIDENCE,
+    keras_backend=TEXT,
+    machine=st.none() | NODE,
     draws=by_name(TALLY),
     further=some(NESTED_EVIDENCE),
     fixed_signs=st.none() | NESTED_EVIDENCE,
@@ -131,6 +135,8 @@ CELL = records(
     documents.CellRecord,
     **texts("id", "name", "backend", "lock_name"),
     axes=CELLS,
+    nodes=some(NODE),
+    mode_locks=by_name(records(documents.ModeLock, lock=DIGEST, lock_name=TEXT, packages=by_name(TEXT))),
     emulated=st.booleans(),
     lock=DIGEST,
     packages=by_name(TEXT),

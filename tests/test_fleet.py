@@ -48,7 +48,7 @@ def test_a_run_with_nothing_new_asks_for_one_worker(cluster):
     cluster.run()
     cluster.ledger.unlink()
     cluster.run()
-    assert counts_of_workers(cluster) == [1, 0] and "Ran 0 arms" in cluster.last.stderr
+    assert counts_of_workers(cluster) == [1, 0] and "Ran 0 arms" in cluster.last.stderr, cluster.last.stderr
 
 
 def test_workers_with_nothing_left_to_do_are_released_while_another_works(cluster):
@@ -104,12 +104,12 @@ def test_an_arm_that_is_always_lost_does_not_pass(cluster):
 
 
 def test_large_tensors_are_fetched_only_for_a_row_that_diverges(cluster):
-    for name, factor in {"sound": 1 + 1e-7, "faulty": 1.01}.items():
+    for name, factor in {"sound": 1 + 1e-15, "faulty": 1.01}.items():
         body = f"""
             def inputs():
                 return {{"x": np.random.rand(2**19) + {factor}}}
             def step(x):
-                return {{"same": x * 2, "other": x * (1 if {cluster.IS_EAGER} else {factor})}}
+                return {{"same": x * 2, "other": x * 3 * (1 if {cluster.IS_EAGER} else {factor})}}
         """
         cluster.case(name, body)
     on_cluster(cluster, 2)

@@ -70,6 +70,10 @@ model = Net([keras.Input((4,)), keras.layers.Dense(1)])
 model.compile("sgd", "mse")
 model.fit(np.random.rand(8, 4), np.random.rand(8, 1))
 """
+IN_A_METRIC = shipped_models.FIT.replace('["accuracy"]', "[lambda y, p: __import__('tensorflow').reduce_mean(p)]")
+IN_A_LAMBDA = shipped_models.FIT.replace(
+    "layers.Dropout(0.3)", "layers.Lambda(lambda x: __import__('tensorflow').sin(x))"
+)
 # Its updates are 1% too large on another back end, and its loss and gradients are right.
 FAULTY_UPDATE = shipped_models.FIT.replace(
     '"adam"', 'keras.optimizers.SGD(0.1 if keras.backend.backend() == "tensorflow" else 0.101)'
@@ -86,7 +90,8 @@ def moved(shared_project, request):
         project.write(f"cases/{name}.py", KERAS_ALONE + body)
     for name, body in {"makes_its_weights": MAKES_ITS_WEIGHTS, "own_layer": OWN_LAYER}.items():
         project.write(f"both/{name}.py", KERAS_ALONE + body)
-    for name, text in {"faulty_update": FAULTY_UPDATE, "tape": TAPE, "own_train_step": OWN_TRAIN_STEP}.items():
+    scripts = {"faulty_update": FAULTY_UPDATE, "tape": TAPE, "own_train_step": OWN_TRAIN_STEP}
+    for name, text in {**scripts, "in_a_metric": IN_A_METRIC, "in_a_lambda": IN_A_LAMBDA}.items():
         project.write(f"scripts/{name}.py", text)
     project.write("fit.py", shipped_models.FIT)
 
@@ -135,6 +140,8 @@ def test_a_scripts_gradients_and_updates_are_compared(moved):
     "case, words",
     [
         ("uses_an_op", "cases/uses_an_op.py:11: return tf.nn.softmax"),
+        ("in_a_metric", "scripts/in_a_metric.py:10: model.compile"),
+        ("in_a_lambda", "scripts/in_a_lambda.py:8: stack = "),
         ("tape", "scripts/tape.py:"),
         ("own_train_step", "scripts/own_train_step.py:7: def train_step"),
         ("draws", "keras.random.normal, which gives other numbers"),

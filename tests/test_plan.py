@@ -162,6 +162,6 @@ def test_plan_builds_and_writes_nothing(stub):
 def test_the_published_schema_is_current(stub):
     schema = json.loads(stub.tfmatrix("schema").stdout)
     assert schema == json.loads((ROOT / "docs/matrix.schema.json").read_text())
-    reference = (ROOT / "docs/matrix.md").read_text()
+    reference = (ROOT / "docs/matrix.md").read_text() + (ROOT / "docs/clusters.md").read_text()
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
     assert [key for key in keys if key not in reference] == []

@@ -140,7 +140,8 @@ def random_script(folder, seed):
         give_variables(run, ["w", *untracked, "optimizer/iterations", "optimizer/w/momentums"])
         fields["facts"] = dataclasses.replace(fields["facts"], has_build=not sometimes())
         fields["random_layers"] = chance.choice([[], ["Dropout"], ["RandomFlip"]])
-    case_modes = chance.sample([name for name in modes.MODES if name not in kind.lacks_modes], 2)
+    in_tensorflow = [name for name in modes.MODES if not modes.is_converted(name)]
+    case_modes = chance.sample([name for name in in_tensorflow if name not in kind.lacks_modes], 2)
     add_fault(run, check, place, case_modes, outputs, chance, **fields)
 
     if sometimes():  # as in a zip that the fixture did not fit into

@@ -57,7 +57,7 @@ class StubScheduler(StubBackend):
             cpu = next(self._cpus)
             return _Counted(on_this_machine.launch({**variables, "TFMATRIX_EMULATOR": cpu, "STUB_CPU": cpu}))
 
-        return Runtime(identity={}, launch=launch, is_remote=True)
+        return Runtime(identity={}, launch=launch)
 
     def cluster(self, name, host):
         return StubCluster()

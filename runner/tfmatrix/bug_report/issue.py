@@ -25,6 +25,8 @@ _LIST_BYTES = 2_400
 _PARAGRAPH_BYTES = 1_500
 _FIELD_BYTES = 250
 
+_FIELDS_FOR_ANY_PROJECT = ("TensorFlow version", "OS platform and distribution", "Python version")
+
 _CUT_MARK = " … (cut)"
 _CUT_MARK_BYTES = 12
 _END_OF_ONE_LOG = 1500  # characters
@@ -62,6 +64,8 @@ def _form(
     """The form itself shows its last two fields as code, so they get no fence and no prose."""
     fields = {name: _shortened(value) for name, value in _short_fields(report, subject).items()}
     fields["Custom code"] = custom_code
+    if subject.project:
+        fields = {name: fields[name] for name in _FIELDS_FOR_ANY_PROJECT}
     fields["Current behavior?"] = behaviour
     fields["Standalone code to reproduce the issue"] = printable(code).rstrip()
     fields["Relevant log output"] = _as_log(log)

@@ -22,6 +22,7 @@ class Setting:
     out: Path
     old: str | None
     new: list[str]
+    further_modes: list[str] = field(default_factory=list)  # those that --mode has asked for
     legacy: str | None = None  # a new side again, with legacy Keras
     why_no_legacy: str = ""  # why such a side could not be made, though it was wanted
     origins: dict[str, str] = field(default_factory=dict)  # by side: the environment or file that it was read from
@@ -51,7 +52,11 @@ class Checked:
     def _changes_to(self, names: list[str]) -> Changes | None:
         if self.setting.old is None:
             return None
-        request = selection.Request(old=[f"{NAME}={self.setting.old}"], new=[f"{NAME}={name}" for name in names])
+        request = selection.Request(
+            old=[f"{NAME}={self.setting.old}"],
+            new=[f"{NAME}={name}" for name in names],
+            needed_modes=self.setting.further_modes,
+        )
         return selection.changes_for(self.results, self.results, request)
 
     def rows_within(self, *names: str) -> list[Row]:
@@ -72,7 +77,9 @@ class Checked:
     def fails(self) -> bool:
         if self.changes:
             return self.changes.fails
-        return any(row.fails for row in self.rows_within(*self.setting.new))
+        rows = self.rows_within(*self.setting.new)
+        lacks_a_mode = any(row.verdict == "unsupported" and row.mode in self.setting.further_modes for row in rows)
+        return lacks_a_mode or any(row.fails for row in rows)
 
     def breaks_in(self, name: str) -> bool:
         """Tell whether this new side breaks or changes something that another Keras might leave as it was."""

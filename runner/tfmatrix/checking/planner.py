@@ -137,6 +137,7 @@ class Planner:
             out=self.out,
             old=old_name,
             new=cell_names,
+            further_modes=[mode for mode in self._modes if mode not in modes.DEFAULT_MODES],
             legacy=legacy_name,
             why_no_legacy=self._why_no_legacy,
             origins=origins,

@@ -115,12 +115,19 @@ class Changes:
     """The change of each case and mode in each pair of cells. Only the new side's [[accept]] counts."""
 
     def __init__(
-        self, old: Side, new: Side, pairs: Sequence[CellPair], cases: Sequence[str], modes: Sequence[str] = ()
+        self,
+        old: Side,
+        new: Side,
+        pairs: Sequence[CellPair],
+        cases: Sequence[str],
+        modes: Sequence[str] = (),
+        needed_modes: Sequence[str] = (),
     ) -> None:
         self.old = old
         self.new = new
         self.pairs = pairs
         self.cases = cases
+        self._needed_modes = needed_modes
 
         self.new_rows = judge(new.results)
         if old.results is new.results:
@@ -169,7 +176,8 @@ class Changes:
         for sides in everywhere:
             if wanted_modes and sides.mode not in wanted_modes:
                 continue
-            if _is_mode_of_both_backends(sides) and (_can_exist(sides.old) or _can_exist(sides.new)):
+            can_exist = _is_mode_of_both_backends(sides) and (_can_exist(sides.old) or _can_exist(sides.new))
+            if can_exist or sides.mode in self._needed_modes:
                 self.rows.append(_change(sides, self.new.results.manifest.accept, records[0].limit, worked_nowhere))
             else:  # such as a SavedModel's eager mode
                 self.unsupported.append(sides)

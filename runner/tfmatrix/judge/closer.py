@@ -103,7 +103,7 @@ def without_second_look(outcome: Outcome) -> Outcome:
     """Mark a weak comparison with a reference, of a SAME pair, or with something other than TensorFlow."""
     if not is_weak(outcome):
         return outcome
-    return _not_helped(outcome, "it can pin only the decisions of two modes or cells that run on TensorFlow")
+    return _not_helped(outcome, "a second look needs two modes or cells that both run on TensorFlow")
 
 
 def with_second_look(first: Outcome, a: LoadedArm, b: LoadedArm) -> Outcome:

@@ -24,6 +24,7 @@ class Request:
     cells: Sequence[str] = ()
     cases: Sequence[str] = ()
     modes: Sequence[str] = ()
+    needed_modes: Sequence[str] = ()  # from `check --mode`: it is unknown, and not passed over, if one cannot run
 
 
 def changes_for(old_results: Results, new_results: Results, request: Request) -> Changes:
@@ -34,7 +35,7 @@ def changes_for(old_results: Results, new_results: Results, request: Request) ->
     cases = _cases(old, new, request.cases)
     refuse_unknown(request.modes, _modes(old, new, cases), "--mode")
 
-    changes = Changes(old, new, pairs, cases, request.modes)
+    changes = Changes(old, new, pairs, cases, request.modes, request.needed_modes)
     if not changes.rows:
         raise Problem("there is nothing to compare: every arm is unsupported on both sides")
     return changes

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfmatrix.plan import keras_backends
+from tfmatrix.plan.keras_backends import JAX, TORCH, KerasBackend
 from tfmatrix.plan.versions import Release
 
 AxisValues = dict[str, Any]
@@ -67,6 +68,8 @@ class Axis:
     is_version: bool = False
     # Whether the probe reports the value in effect under the axis's name, in the form in which it is asked for.
     is_probed: bool = False
+    # For a setting: the back ends of Keras that it can steer, besides TensorFlow.
+    other_backends: tuple[KerasBackend, ...] = ()
     # True only for the axes of format 1. Any other axis enters a cell's id only where it is not at its default, so that
     # adding one changes no id.
     in_every_id: bool = False
@@ -232,6 +235,7 @@ DETERMINISM = Axis(
     types=(bool,),
     words=_determinism_words,
     call=_determinism_call,
+    other_backends=(TORCH,),
     why_impossible=_why_no_determinism,
     is_checked_first=True,  # it needs the newest TensorFlow, so a version that has it has the oneDNN switch too
     is_probed=True,
@@ -254,6 +258,7 @@ def _thread_axis(name: str, noun: str, setter: str) -> Axis:
         types=(int, str),
         words=words,
         call=call,
+        other_backends=(TORCH,),
         is_probed=True,
         in_every_id=True,
     )
@@ -300,6 +305,7 @@ ENV = Axis(
     types=(dict,),
     words=_env_words,
     variables=dict,
+    other_backends=(JAX, TORCH),
     in_every_id=True,
 )
 

@@ -13,15 +13,11 @@ class KerasBackend:
     title: str
     # What its environment needs beside TensorFlow and Keras.
     packages: tuple[str, ...] = ()
-    # The modes that it has, and the axes that can steer it. None stands for all.
+    # The modes that it has. None stands for all.
     modes: tuple[str, ...] | None = None
-    settings: tuple[str, ...] | None = None
 
     def has_mode(self, mode: str) -> bool:
         return self.modes is None or mode in self.modes
-
-    def has_setting(self, axis: str) -> bool:
-        return self.settings is None or axis in self.settings
 
 
 TENSORFLOW = KerasBackend(name="tensorflow", title="TensorFlow")
@@ -30,15 +26,8 @@ JAX = KerasBackend(
     title="JAX",
     packages=("jax",),
     modes=(modes.EAGER.name, modes.GRAPH.name, modes.XLA.name),  # its only kind of graph is compiled by XLA
-    settings=("env",),
 )
-TORCH = KerasBackend(
-    name="torch",
-    title="PyTorch",
-    packages=("torch",),
-    modes=(modes.EAGER.name,),
-    settings=("determinism", "threads", "inter_threads", "env"),
-)
+TORCH = KerasBackend(name="torch", title="PyTorch", packages=("torch",), modes=(modes.EAGER.name,))
 
 KERAS_BACKENDS: dict[str, KerasBackend] = {backend.name: backend for backend in (TENSORFLOW, JAX, TORCH)}
 

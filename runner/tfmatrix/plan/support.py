@@ -111,7 +111,8 @@ def _why_no_wheel(environment: Environment) -> str | None:
 def _why_backend_lacks_settings(cell: Cell) -> str | None:
     backend = cell.environment.backend
     for name, value in cell.settings.items():
-        if value != AXES[name].default and not backend.has_setting(name):
+        has_setting = backend is keras_backends.TENSORFLOW or backend in AXES[name].other_backends
+        if value != AXES[name].default and not has_setting:
             return f"{backend.title} has no setting like `{name}`"
     return None
 

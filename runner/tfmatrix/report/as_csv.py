@@ -15,23 +15,36 @@ from tfmatrix.report.model import Report
 
 # A spreadsheet would take these as the start of a formula, quoted or not.
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_FIRST_AXES = [axis.name for axis in axes.AXES.values() if axis.in_every_id]
 
 
 def render(report: Report) -> str:
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerow(_heads())
+    later_axes = _later_axes(report)
+    csv.writer(out, lineterminator="\n").writerow([*_heads(), *later_axes])
 
     # Text is always quoted, so that a spreadsheet that splits at semicolons starts no cell in the middle of it.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     partial = summary.what_is_missing(report.results)
     for row in report.rows:
-        writer.writerow(map(_field, _values(report, row, partial)))
+        later_values = [axes.with_defaults(row.cell.axes)[name] for name in later_axes]
+        writer.writerow(map(_field, [*_values(report, row, partial), *later_values]))
     return out.getvalue()
+
+
+def _later_axes(report: Report) -> list[str]:
+    """An axis that came after the first release gets a column only where it is used, and at the end."""
+    used = {name for cell in report.cells for name in axes.identifying(_known_axes(cell.axes))}
+    return [name for name in axes.AXES if name in used and name not in _FIRST_AXES]
+
+
+def _known_axes(values: axes.AxisValues) -> axes.AxisValues:
+    return {name: value for name, value in values.items() if name in axes.AXES}
 
 
 def _heads() -> list[str]:
     heads = ["case", "mode", "against", "verdict", "fails", "accepted"]
-    heads += ["cell", *axes.AXES, "backend"]
+    heads += ["cell", *_FIRST_AXES, "backend"]
     heads += [field.name for field in dataclasses.fields(Measures)]
     heads += ["detail", "notes"]
     return heads
@@ -40,7 +53,7 @@ def _heads() -> list[str]:
 def _values(report: Report, row: Row, partial: str) -> list[object]:
     """Lists a row's values in the order of the heads."""
     cell = axes.with_defaults(cell_json(row.cell, report.label(row.cell)))
-    axis_values = [cell[name] for name in axes.AXES]
+    axis_values = [cell[name] for name in _FIRST_AXES]
 
     values: list[object] = [row.case, row.mode, row.against, row.verdict, row.fails, row.comparison.accepted]
     values += [cell["label"], *axis_values, cell["backend"]]

@@ -19,7 +19,10 @@ HUGE_DIFFERENCE = 1e300
 
 _NOTABLE_COSINE = 0.995  # a higher one would print as 1.00
 
-KEPT_STATE = "The runtime keeps state between calls: a freshly loaded model gives the first result again."
+KEPT_STATE = (
+    "The runtime keeps state between calls: a freshly loaded model gives the first result again. "
+    "In LiteRT, reset_all_variables() before each invoke() clears a recurrent layer's."
+)
 _CURE_FOR_UNSTABLE = (
     "That is usually unseeded randomness, state outside variables, or a race between threads: "
     "use stateless random ops or `RESEED = True`, or try `determinism = true` or `threads = 1`."

@@ -17,6 +17,7 @@ from tfmatrix.report import row_words, sentences
 from tfmatrix.report.escaping import one_line
 from tfmatrix.report.hints import hint
 from tfmatrix.report.phrases import both, counted, distinct, ratio, sentence
+from tfmatrix.report.sentences import KEPT_STATE
 from tfmatrix.store.results import Results
 from tfmatrix.worker.shared.messages import Cause
 
@@ -153,7 +154,8 @@ class Teller:
         if problem.kind is Kind.INCOMPARABLE:
             return sentence(f"That is because {row.comparison.reason}")
         if problem.kind is Kind.UNSTABLE:
-            return f"{_size(row)} {_CURE_FOR_UNSTABLE}"
+            advice = KEPT_STATE if row.comparison.runtime_keeps_state else _CURE_FOR_UNSTABLE
+            return f"{_size(row)} {advice}"
 
         parts = [_size(row)]
         if len(row.wrong) == 1 and row.against in ("mode", "baseline"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable
@@ -18,7 +17,7 @@ from ..tf.draws import streams
 from ..tf.variables import Inventory
 from ..trial import Trial
 from . import model_calls
-from .model_calls import ModelCall
+from .model_calls import CalledModel
 
 _ALONE = "a converted model's row covers inference alone"
 
@@ -46,7 +45,7 @@ def _from_fixture(trial: Trial, function: Callable[..., Any], coverage: str) -> 
 
 def _only_infers(trial: Trial) -> bool:
     """Run the step, and see that it takes no gradient, changes no variable and drops nothing out."""
-    if not trial.case.wrap or trial.case.supervisor or trial.job.fixture.changed:
+    if trial.case.supervisor or trial.job.fixture.changed:
         return False
 
     gradients: list[None] = []
@@ -57,33 +56,53 @@ def _only_infers(trial: Trial) -> bool:
     return not gradients and not streams.STREAMS
 
 
-def _of_models(trial: Trial, calls: Sequence[ModelCall]) -> Inference:
+def _can_be_traced(whole_step: Inference) -> bool:
+    """A step with `WRAP = False` may use numpy or `predict`, or it may only have a tf.function of its own."""
+    tf.config.run_functions_eagerly(False)
+    try:
+        tf.function(whole_step.function).get_concrete_function(*map(tf.convert_to_tensor, whole_step.begin(0)))
+    except Exception:
+        return False
+    return True
+
+
+def _of_models(trial: Trial, models: Sequence[CalledModel]) -> Inference:
     paths = {id(layer): path for path, layer in trial.inventory.layers.items()}
     by_name = {}
-    for number, call in enumerate(calls, start=1):
-        name = "output" if len(calls) == 1 else paths.get(id(call.model)) or f"model {number}"
-        by_name[name] = call
+    for number, called in enumerate(models, start=1):
+        name = "output" if len(models) == 1 else paths.get(id(called.model)) or f"model {number}"
+        by_name[name] = called
+
+    calls = {}
+    for name, called in by_name.items():
+        for number, call in enumerate(called.calls, start=1):
+            calls[name if number == 1 else f"{name}, call {number}"] = call
 
     def infer(*tensors: Any) -> dict[str, Any]:
         remaining = list(tensors)
         outputs = {}
-        for name, call in by_name.items():
+        for name, call in calls.items():
             outputs[name] = call.infer(remaining[: len(call.inputs)])
             del remaining[: len(call.inputs)]
         return outputs
 
     def begin(nudge: int) -> list[Array]:
-        nudged = functools.partial(_nudged, nudge=nudge, units=trial.units)
-        inputs = []
-        for call in calls:
-            trial.runner.write(zip(call.variables, nudged(call.weights)))
-            inputs += nudged(call.inputs)
-        return inputs
+        for called in models:
+            trial.runner.write(zip(called.variables, _nudged(called.weights, nudge, trial.units)))
+        inputs = [value for call in calls.values() for value in call.inputs]
+        return _nudged(inputs, nudge, trial.units)
 
-    models = {"": calls[0].model} if len(calls) == 1 else {name: call.model for name, call in by_name.items()}
-    noun = "the model" if len(calls) == 1 else f"the {len(calls)} models"
-    coverage = f"{_ALONE}: {noun} that the code calls, with training off"
-    return Inference(infer, begin, Inventory(models).layers, coverage)
+    roots = {"" if len(models) == 1 else name: called.model for name, called in by_name.items()}
+    return Inference(infer, begin, Inventory(roots).layers, _coverage_of(models))
+
+
+def _coverage_of(models: Sequence[CalledModel]) -> str:
+    parts = []
+    for called in models:
+        count = len(called.calls)
+        share = f"{count} of the {count + called.calls_left_out}" if called.calls_left_out else f"{count}"
+        parts.append(f"{share} {'call' if count == 1 else 'calls'} of {type(called.model).__name__}")
+    return f"{_ALONE}: {' and '.join(parts)}, with training off; the code around that was not converted"
 
 
 def _nudged(values: Sequence[Array], nudge: int, units: int) -> list[Array]:
@@ -96,11 +115,12 @@ def take(trial: Trial) -> Inference:
     if trial.case.infer:
         return _from_fixture(trial, trial.case.infer, f"{_ALONE}, so no gradient is compared")
     if _only_infers(trial):
-        return _from_fixture(trial, trial.case.step, _ALONE)
+        whole_step = _from_fixture(trial, trial.case.step, _ALONE)
+        if trial.case.wrap or _can_be_traced(whole_step):
+            return whole_step
 
-    # A script that does not train may call its model once to build it, before it has its weights and its data.
     is_whole_script = trial.case.supervisor is not None and trial.case.first_step is None
-    calls = model_calls.made_by(trial, prefers_last=is_whole_script)
-    if not calls:
-        raise Unsupported("only inference is converted, and this step does more, and calls no Keras model or tf.Module")
-    return _of_models(trial, calls)
+    models = model_calls.made_by(trial, trains=not is_whole_script)
+    if not models:
+        raise Unsupported("the code cannot be converted whole, and calls no Keras model or tf.Module on tensors")
+    return _of_models(trial, models)

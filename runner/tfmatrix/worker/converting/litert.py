@@ -57,7 +57,6 @@ def _refusal(deed: str, error: Exception) -> NotShippable:
 
 class LiteRT(Runtime):
     title = "LiteRT"
-    how_to_reset = "call the interpreter's reset_all_variables() before each invoke()"
 
     def __init__(self, function: Any) -> None:
         converted = _convert(function)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import tensorflow as tf
@@ -13,10 +13,13 @@ import tensorflow as tf
 from ..recording import arrays
 from ..server.failure import Unsupported
 from ..shared.scheme import Array
-from ..tf import layer_calls
-from ..tf.own_code import has_own_class
+from ..tf import guards, layer_calls
+from ..tf.state import same_bits
 from ..tf.variables import Inventory
 from ..trial import Trial
+
+_MOST_CALLS = 8  # of one model; `predict` makes one for each batch
+_Function = type(tf.function(lambda: None))
 
 
 def _is_data(value: Any) -> bool:
@@ -33,61 +36,117 @@ def _as_input(value: Any) -> Array:
     return array
 
 
-def _takes_training(model: Any) -> bool:
-    return isinstance(model, tf.keras.Model) or "training" in inspect.signature(model.__call__).parameters
+class Call:
+    """One call of a model, or of a method of a tf.Module."""
 
+    def __init__(self, model: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._model = model
+        self.method = method
 
-class ModelCall:
-    """One call of a model, with the weights that it had."""
+        is_keras = isinstance(model, tf.keras.Model)
+        parameters = list(inspect.signature(model.call if is_keras else getattr(model, method)).parameters)
+        self._takes_training = is_keras or "training" in parameters
+        if "training" in parameters:
+            args = args[: parameters.index("training")]
 
-    def __init__(self, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.model = model
-        method = model.call if isinstance(model, tf.keras.Model) else model.__call__
-        before_training = list(inspect.signature(method).parameters)
-        if "training" in before_training:
-            args = args[: before_training.index("training")]
         self._arguments = (args, {name: value for name, value in kwargs.items() if name != "training"})
-
         self.inputs = [_as_input(leaf) for leaf in tf.nest.flatten(self._arguments) if _is_data(leaf)]
-        self.keep_weights()
 
-    def keep_weights(self) -> None:
-        self.variables = list(Inventory({"": self.model}).variables.values())
-        self.weights = [np.array(arrays.as_array(variable)) for variable in self.variables]
+    def repeats(self, other: Call) -> bool:
+        if self.method != other.method or self._signature() != other._signature():
+            return False
+        return all(map(same_bits, self.inputs, other.inputs))
+
+    def _signature(self) -> list[Any]:
+        return [leaf.dtype.name if _is_data(leaf) else id(leaf) for leaf in tf.nest.flatten(self._arguments)]
 
     def infer(self, tensors: Sequence[Any]) -> Any:
         """Make the same call with training off, and with `tensors` in the place of `inputs`."""
         remaining = iter(tensors)
         args, kwargs = tf.nest.map_structure(lambda leaf: next(remaining) if _is_data(leaf) else leaf, self._arguments)
-        if _takes_training(self.model):
+        if self._takes_training:
             kwargs["training"] = False
-        return self.model(*args, **kwargs)
+        return getattr(self._model, self.method)(*args, **kwargs)
+
+
+class CalledModel:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.calls: list[Call] = []
+        self.calls_left_out = 0
+        self.keep_weights()
+
+    def _own_variables(self) -> list[Any]:
+        return list(Inventory({"": self.model}).variables.values())
+
+    def keep_weights(self) -> None:
+        self.variables = self._own_variables()
+        self.weights = [np.array(arrays.as_array(variable)) for variable in self.variables]
+
+    def has_new_variables(self) -> bool:
+        return len(self._own_variables()) != len(self.variables)
+
+    def add(self, call: Call) -> None:
+        """Of very many calls, the first few and the last few stay."""
+        if any(map(call.repeats, self.calls)):
+            return
+        self.calls.append(call)
+        if len(self.calls) > _MOST_CALLS:
+            del self.calls[_MOST_CALLS // 2]
+            self.calls_left_out += 1
 
 
 class _Watcher:
-    def __init__(self, prefers_last: bool) -> None:
-        self.calls: dict[int, ModelCall] = {}  # by the model's id
+    def __init__(self, trains: bool) -> None:
+        self.models: dict[int, CalledModel] = {}  # by their ids
         self.is_watching = True
-        self._prefers_last = prefers_last
+        self._trains = trains
 
-    def call(self, original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
-        is_model = isinstance(model, tf.keras.Model) or not isinstance(model, tf.keras.layers.Layer)
-        if not self.is_watching or not is_model or not _has_values(args, kwargs):
-            return original(model, *args, **kwargs)
+    def call_layer(self, original: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        run = functools.partial(original, layer, *args, **kwargs)
+        if not isinstance(layer, tf.keras.Model):
+            return run()
+        return self.call(run, layer, "__call__", args, kwargs)
 
-        call = ModelCall(model, args, kwargs)
-        count_before = len(call.variables)
+    def call(self, run: Callable[[], Any], model: Any, method: str, args: Any, kwargs: Any) -> Any:
+        if not self.is_watching or not _has_values(args, kwargs):
+            return run()
+
+        if id(model) not in self.models:
+            self.models[id(model)] = CalledModel(model)
+        called = self.models[id(model)]
+        called.add(Call(model, method, args, kwargs))
+
         self.is_watching = False  # the models within it are parts of it
         try:
-            returned = original(model, *args, **kwargs)
+            returned = run()
         finally:
             self.is_watching = True
 
-        if len(Inventory({"": model}).variables) != count_before:  # this call has built it
-            call.keep_weights()
-        if self._prefers_last or id(model) not in self.calls:
-            self.calls[id(model)] = call
+        # A step's weights are those that it starts from. A script that does not train may load its own later.
+        if called.has_new_variables() or not self._trains:
+            called.keep_weights()
         return returned
+
+    def watch_class(self, module_class: Any) -> None:
+        """In code that trains, any other method than `__call__` may be the training step itself."""
+        if issubclass(module_class, tf.keras.layers.Layer):
+            return
+        for name, method in list(vars(module_class).items()):
+            is_wanted = name == "__call__" or not (self._trains or name.startswith("_"))
+            is_method = inspect.isfunction(method) or isinstance(method, _Function)
+            if is_wanted and is_method and guards.is_own_function(method):
+                setattr(module_class, name, self._watched(name, method))
+
+    def _watched(self, name: str, method: Any) -> Callable[..., Any]:
+        if isinstance(method, _Function):
+            method = method.python_function
+
+        @functools.wraps(method)
+        def watched(module: Any, *args: Any, **kwargs: Any) -> Any:
+            return self.call(functools.partial(method, module, *args, **kwargs), module, name, args, kwargs)
+
+        return watched
 
 
 def _has_values(args: Any, kwargs: Any) -> bool:
@@ -97,36 +156,25 @@ def _has_values(args: Any, kwargs: Any) -> bool:
     return tf.executing_eagerly() and not has_symbols and any(map(_is_data, leaves))
 
 
-def _module_classes(trial: Trial) -> set[type]:
-    """Find the user's own classes of tf.Module that can be called, and are none of Keras's."""
-    found = set()
-    for value in tf.nest.flatten(trial.model) + list(trial.case.namespace.values()):
-        is_module = isinstance(value, tf.Module) and not isinstance(value, tf.keras.layers.Layer)
-        if is_module and callable(value) and has_own_class(value):
-            found.add(type(value))
+def _subclasses(base: type) -> set[type]:
+    found = set(base.__subclasses__())
+    for subclass in list(found):
+        found |= _subclasses(subclass)
     return found
 
 
-def _intercept_module(module_class: Any, watcher: _Watcher) -> None:
-    original = module_class.__call__
-
-    @functools.wraps(original)
-    def call(module: Any, *args: Any, **kwargs: Any) -> Any:
-        return watcher.call(lambda _, *a, **k: original.__get__(module, module_class)(*a, **k), module, *args, **kwargs)
-
-    module_class.__call__ = call
-
-
-def made_by(trial: Trial, prefers_last: bool) -> list[ModelCall]:
-    """Run the step op by op, and return one call of each outermost model: its first, or else its last."""
+def made_by(trial: Trial, trains: bool) -> list[CalledModel]:
+    """Run the step op by op, and return the outermost models that it calls."""
     tf.config.run_functions_eagerly(True)
     trial.run(0)  # this may make variables, which only a later run starts from the fixture's values
 
-    watcher = _Watcher(prefers_last)
-    layer_calls.intercept(watcher.call)
-    for module_class in _module_classes(trial):
-        _intercept_module(module_class, watcher)
+    watcher = _Watcher(trains)
+    layer_calls.intercept(watcher.call_layer)
+    for module_class in _subclasses(tf.Module):
+        watcher.watch_class(module_class)
+    # A script that does not train defines its classes anew in each run.
+    tf.Module.__init_subclass__ = classmethod(lambda module_class, **_: watcher.watch_class(module_class))
 
     trial.run(0)
     watcher.is_watching = False
-    return list(watcher.calls.values())
+    return list(watcher.models.values())

@@ -22,7 +22,6 @@ class Runtime(abc.ABC):
     """
 
     title: ClassVar[str]
-    how_to_reset: ClassVar[str] = ""  # what a user does between two calls, if the runtime keeps state
 
     @abc.abstractmethod
     def __init__(self, function: Any) -> None: ...

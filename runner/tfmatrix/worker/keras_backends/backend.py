@@ -58,5 +58,11 @@ def in_use() -> Backend:
     return importlib.import_module(f".on_{name_in_use()}", __package__).BACKEND
 
 
+def keep_whole_tracebacks() -> None:
+    """Keras takes TensorFlow's frames out of a traceback, and those show that the code needs TensorFlow."""
+    if name_in_use():
+        tf.keras.config.disable_traceback_filtering()
+
+
 def as_numpy(tensor: Any) -> Array:
     return np.array(tf.keras.ops.convert_to_numpy(tensor))

@@ -95,5 +95,13 @@ def _place_of_need(error: BaseException) -> str:
 
 def explain(error: BaseException) -> BaseException:
     """Give Unsupported in the place of an error that comes of needing TensorFlow."""
-    at = "" if isinstance(error, Unsupported) else _place_of_need(error)
-    return refusal(at) if at else error
+    if isinstance(error, Unsupported):
+        return error
+
+    inner: BaseException | None = error
+    while inner:  # Keras may raise an error of its own in the place of the layer's
+        at = _place_of_need(inner)
+        if at:
+            return refusal(at)
+        inner = inner.__cause__ or inner.__context__
+    return error

@@ -7,6 +7,7 @@ import dataclasses
 import importlib
 from typing import Any, Callable
 
+from ..keras_backends import backend
 from ..recording.recorder import Outputs
 from ..server.job import Job
 from ..shared.messages import CaseFacts, StepPlace
@@ -71,5 +72,6 @@ def say_notes(job: Job) -> None:
 def load_case(job: Job) -> Case:
     """Call `load(job)` in the module of this folder that the request names."""
     say_notes(job)
+    backend.keep_whole_tracebacks()
     loader = importlib.import_module(f".{job.case.loader}", __package__)
     return loader.load(job)

@@ -81,8 +81,6 @@ def _record_both_sides(job: Job, forward: NamedForward) -> Recording:
     _note_order(job, converted)
 
     keeps_state = _keeps_state(converted, in_runtime)
-    if keeps_state and converted.runtime_class.how_to_reset:
-        job.note(f"to start each call afresh, {converted.runtime_class.how_to_reset}")
 
     # Op by op, the layers inside a loop are within reach too.
     wanted = [name for name in in_tensorflow[0] if name in converted.output_names or not names.is_layer_output(name)]

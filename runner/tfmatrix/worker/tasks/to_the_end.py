@@ -37,6 +37,7 @@ def run(job: Job, task: RunToTheEnd) -> Recording:
     settings.execute_eagerly()
     settings.apply_axes(job.request.settings)
     say_notes(job)
+    backend.keep_whole_tracebacks()
     if backend.name_in_use() and job.case.facts is None:
         load_case(job)  # which raises the reason why it has no step here
 

@@ -120,7 +120,7 @@ def _no_step() -> None:
 
 
 def load(job: Job) -> Case:
-    if isinstance(job.request.task, _TASKS_FOR_STEPS):
+    if isinstance(job.request.task, _TASKS_FOR_STEPS) and not job.mode.only_infers:
         raise failure.Unsupported("the script does not train, so it runs whole, and has no step to look into")
 
     job.note(_WHAT_IS_COMPARED)
