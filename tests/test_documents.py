@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_cell_ids import CELLS
+from tfmatrix.plan.axes import with_defaults
 from tfmatrix.store import documents
 from tfmatrix.store.publish import Frozen
 from tfmatrix.worker.shared.messages import CaseFacts, Cause
@@ -134,7 +135,7 @@ ELEMENTWISE = records(
 CELL = records(
     documents.CellRecord,
     **texts("id", "name", "backend", "lock_name"),
-    axes=CELLS,
+    axes=CELLS.map(with_defaults),
     nodes=some(NODE),
     mode_locks=by_name(records(documents.ModeLock, lock=DIGEST, lock_name=TEXT, packages=by_name(TEXT))),
     emulated=st.booleans(),

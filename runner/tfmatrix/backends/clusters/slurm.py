@@ -1,7 +1,6 @@
 """Run each worker as a Slurm job, or as a step of the allocation that we are in. The cache is on a shared disk."""
 
 import collections
-import contextlib
 import os
 import re
 import shlex
@@ -49,8 +48,13 @@ def _mebibytes(table: SlurmTable) -> int | None:
     """A step that asks for no memory takes all of its allocation's, and no other could start. So it gets a share."""
     if table.memory:
         return table.memory >> 20
-    with contextlib.suppress(KeyError, ValueError):
-        return int(os.environ["SLURM_MEM_PER_NODE"]) * table.cpus // int(os.environ["SLURM_CPUS_ON_NODE"])
+    if per_cpu := os.environ.get("SLURM_MEM_PER_CPU"):
+        return int(per_cpu) * table.cpus
+
+    per_node = os.environ.get("SLURM_MEM_PER_NODE")
+    cpus_per_node = re.match(r"\d+", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))  # such as "16(x4)"
+    if per_node and cpus_per_node:
+        return int(per_node) * table.cpus // int(cpus_per_node[0])
     return None
 
 

@@ -157,7 +157,7 @@ def _has_values(args: Any, kwargs: Any) -> bool:
 
 
 def _subclasses(base: type) -> set[type]:
-    found = set(base.__subclasses__())
+    found: set[type] = set(base.__subclasses__())
     for subclass in list(found):
         found |= _subclasses(subclass)
     return found
