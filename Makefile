@@ -28,7 +28,7 @@ lint: $(READY_DEV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-benchmark: $(READY_DEV)  ## BENCHMARK=speed, closer, cost, detection or scale
+benchmark: $(READY_DEV)  ## BENCHMARK=speed, closer, cluster, cost, detection or scale
 	$(BIN)/python tests/benchmarks/$(or $(BENCHMARK),speed).py $(ARGS)
 
 base-image:  ## for a machine that reaches no image registry

@@ -70,10 +70,9 @@ model = Net([keras.Input((4,)), keras.layers.Dense(1)])
 model.compile("sgd", "mse")
 model.fit(np.random.rand(8, 4), np.random.rand(8, 1))
 """
-IN_A_METRIC = shipped_models.FIT.replace('["accuracy"]', "[lambda y, p: __import__('tensorflow').reduce_mean(p)]")
-IN_A_LAMBDA = shipped_models.FIT.replace(
-    "layers.Dropout(0.3)", "layers.Lambda(lambda x: __import__('tensorflow').sin(x))"
-)
+FIT_WITH_TF = shipped_models.FIT.replace("import keras\n", "import keras, tensorflow as tf\n")
+IN_A_METRIC = FIT_WITH_TF.replace('["accuracy"]', "[lambda y, p: tf.reduce_mean(p)]")
+IN_A_LAMBDA = FIT_WITH_TF.replace("layers.Dropout(0.3)", "layers.Lambda(lambda x: tf.sin(x))")
 # Its updates are 1% too large on another back end, and its loss and gradients are right.
 FAULTY_UPDATE = shipped_models.FIT.replace(
     '"adam"', 'keras.optimizers.SGD(0.1 if keras.backend.backend() == "tensorflow" else 0.101)'

@@ -51,10 +51,10 @@ def test_a_step_that_plays_an_episode_is_compared_eagerly(project):
 
 @pytest.mark.exhaustive
 def test_a_critic_that_keras_3_finds_frozen_diverges(project):
-    row = run_shapes(project, ["stacked_gan"], status=1).one(mode="eager", against="baseline")
-    notes = " ".join(row["notes"])
-    assert row["verdict"] == "diverges"
-    assert "has no trainable weight" in notes and "the script also trains at" in notes
+    rows = run_shapes(project, ["stacked_gan"], status=1).where(against="baseline")
+    step = rows.one(mode="eager")
+    assert step["verdict"] == "diverges" and "has no trainable weight" in " ".join(step["notes"])
+    assert "the script also trains at" in " ".join(rows.one(mode="script")["notes"])
 
 
 @pytest.mark.exhaustive

@@ -71,7 +71,7 @@ STUB = BackendEntry(name="stub", open=StubBackend)
 
 def main():
     BACKENDS[STUB.name] = STUB
-    if "STUB_NODES" in os.environ:
+    if os.environ.keys() & {"STUB_NODES", "STUB_SIMULATION"}:
         from stub_backend.cluster import SCHEDULER
 
         BACKENDS[SCHEDULER.name] = SCHEDULER

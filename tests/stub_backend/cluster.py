@@ -6,10 +6,12 @@ Each worker's start and end are written to the file STUB_LEDGER.
 import itertools
 import os
 
+from tfmatrix.backends.backend import Backend
 from tfmatrix.backends.runtime import Cluster, Runtime
 from tfmatrix.backends.table import BackendEntry
 
 from stub_backend import StubBackend
+from stub_backend.simulation import SocketChannel
 
 
 def _write(word):
@@ -63,4 +65,22 @@ class StubScheduler(StubBackend):
         return StubCluster()
 
 
-SCHEDULER = BackendEntry(name="slurm", open=StubScheduler, host_key="slurm", is_choice=False, has_scheduler=True)
+class SimulatedScheduler(Backend):
+    """Its workers are those of the simulation that listens at STUB_SIMULATION."""
+
+    def __init__(self, context):
+        pass
+
+    def prepare(self, lock, host, config):
+        return Runtime(identity={}, launch=lambda variables: SocketChannel(os.environ["STUB_SIMULATION"]))
+
+    def cluster(self, name, host):
+        return StubCluster()
+
+
+def _open(context):
+    scheduler = SimulatedScheduler if "STUB_SIMULATION" in os.environ else StubScheduler
+    return scheduler(context)
+
+
+SCHEDULER = BackendEntry(name="slurm", open=_open, host_key="slurm", is_choice=False, has_scheduler=True)

@@ -36,7 +36,17 @@ _FIGURE_HEADS = (
     "worst cosine",
     "smallest visible fault",
 )
-_CELL_HEADS = ("cell", "TensorFlow", "Keras", "Python", "oneDNN rewrite", "threads", "platform", "CPU", "backend")
+_CELL_HEADS = (
+    "cell",
+    "TensorFlow",
+    "Keras",
+    "Python",
+    "oneDNN rewrite",
+    axes.THREADS.name,
+    "platform",
+    "CPU",
+    "backend",
+)
 _ONEDNN_KERNELS: dict[object, str] = {True: "ran", False: "did not run"}
 
 
