@@ -1,7 +1,7 @@
 """Whether the controller keeps a large cluster busy, and in how much memory.
 
-Usage: cluster.py [WORKERS] [CASES]. Each case has 80 arms of one second: 20 cells, in 4 modes. The controller is the real
-one, on the stub backend. Its workers are simulated by one other process, since two cores cannot run hundreds.
+Usage: cluster.py [WORKERS] [CASES]. Each case has 80 arms of one second: 20 cells, in 4 modes. The controller is the
+real one, on the stub backend. Its workers are simulated by one other process, since two cores cannot run hundreds.
 """
 
 import argparse

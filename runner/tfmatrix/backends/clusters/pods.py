@@ -15,7 +15,7 @@ CONTAINER = "worker"
 
 _NOBODY = 65534
 _PID_FILE = f"{SCRATCH}/worker.pid"
-_SECONDS_FOR_THE_WORKER_TO_COME = 120
+_SECONDS_FOR_THE_WORKER_TO_COME = 60
 
 # The worker comes by `kubectl exec`, since `attach` would copy all that it says into the node's log. It ends with its
 # input. The pod's own process only waits for that, so the pod ends by itself if the controller dies.
