@@ -129,6 +129,17 @@ def test_large_tensors_are_fetched_only_for_a_row_that_diverges(cluster):
     assert "Ran 0 arms" in cluster.last.stderr and "fetching" not in cluster.last.stderr
 
 
+def test_a_worker_sends_a_tensor_once_though_several_arms_give_it(stub):
+    tensor_bytes = 2**22
+    stub.case("large", f"def step():\n    return np.arange({tensor_bytes // 8}.0)\n")
+    stub.matrix(top='modes = ["eager", "graph", "graph-no-grappler"]')
+    said = stub.folder.parent / "said"
+    stub.run(env={"STUB_PREFIX": json.dumps(["sh", "-c", '"$@" | tee -a "$0"', str(said)])}).assert_agree()
+
+    assert tensor_bytes < said.stat().st_size < 2 * tensor_bytes
+    assert tensor_bytes in [path.stat().st_size for path in (stub.folder / "results/blobs").iterdir()]
+
+
 @pytest.mark.parametrize("threads, lanes_at_once", [(1, 1), (4, 2), (6, 3), (20, 10)])
 def test_every_step_of_every_lane_is_taken_once(threads, lanes_at_once):
     taken = []

@@ -60,11 +60,12 @@ def test_csv_has_the_rows_of_json(printed):
     assert rows[1]["accepted"] == "true"
 
 
-def test_csv_has_a_column_for_an_axis_that_is_newer_than_the_results(printed, monkeypatch):
+def test_an_axis_that_is_newer_than_the_results_does_not_change_their_csv(printed, monkeypatch):
+    before = printed("csv")
     flavour = axes.Axis(name="flavour", part=axes.Part.SETTING, default="plain", types=(str,))
     monkeypatch.setitem(axes.AXES, flavour.name, flavour)
 
-    assert set(column(csv_rows(printed), "flavour")) == {"plain"}
+    assert printed("csv") == before
 
 
 def test_no_field_of_the_csv_is_a_formula(printed):

@@ -46,7 +46,8 @@ CHANGES += [("machine", key) for key in MACHINE]
 
 
 def key_of(parts):
-    return reuse.evidence_key(**{**parts, "machine": Machine(**parts["machine"])})
+    work = reuse.work_key(**{name: part for name, part in parts.items() if name != "machine"})
+    return reuse.evidence_key(work, Machine(**parts["machine"]), is_in_cluster=False)
 
 
 @pytest.mark.parametrize("path", CHANGES, ids=".".join)

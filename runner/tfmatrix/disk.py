@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,13 +10,17 @@ from pathlib import Path
 
 # The start of the name of a file that is still being written.
 PARTIAL = ".partial-"
+_THIS_PROCESS = uuid.uuid4().hex  # several machines may write to one folder
+_PARTIAL_NUMBERS = itertools.count()
 
 
 @contextlib.contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yields a path to make a file at. The file becomes `target` if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
+    folder = target.parent
+    if not os.path.isdir(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f"{PARTIAL}{_THIS_PROCESS}{os.getpid():x}-{next(_PARTIAL_NUMBERS):x}"
     try:
         yield partial
         os.replace(partial, target)

@@ -24,14 +24,21 @@ MODES = ("eager", "graph", "graph-no-grappler")
 SMALL = """argmin_relu bias_before_batchnorm clip_boundary fft_complex fold_epsilon keras_batchnorm
     leaky_slope_above_one log_of_softmax mlp_step resize_scale softmax_grad_two_ways sparse_grad_plain"""
 MOST_TIMES_FOR_CHECK = 3
+LARGE_BY_HAND = "resnet50 by hand"
+LARGE = "resnet50, --fresh"
+UNCHANGED = "resnet50, nothing changed"
 IN_DOCKER = "resnet50, --fresh, in Docker"
-BASELINES = {
-    "resnet50, --fresh": "resnet50 by hand",
-    "resnet50, nothing changed": "resnet50 by hand",
-    IN_DOCKER: "resnet50, --fresh",
-    "resnet50, TensorFlow alone": "resnet50 by hand",
-    "twelve small cases, --fresh": "small cases by hand",
-}
+ALONE = "resnet50, TensorFlow alone"
+SMALL_BY_HAND = "small cases by hand"
+ALL_SMALL = "twelve small cases, --fresh"
+# Each has its words, the job whose time is divided, the job that it is divided by, and its target.
+RATIOS = [
+    ("resnet50, time over TensorFlow alone", LARGE, ALONE, "at most 1.1"),
+    ("resnet50, times faster than by hand", LARGE_BY_HAND, LARGE, "at least 1.7"),
+    ("small cases, times faster than by hand", SMALL_BY_HAND, ALL_SMALL, "at least 25"),
+    ("nothing changed, times faster", LARGE_BY_HAND, UNCHANGED, "at least 100"),
+    ("Docker, time over venv", IN_DOCKER, LARGE, "at most 1.1"),
+]
 
 
 def arm_by_hand(project, case, onednn, mode):
@@ -85,11 +92,19 @@ def print_times(times):
     rows = []
     for name in times[0]:
         wall, cpu = (statistics.median(round[name][kind] for round in times) for kind in (0, 1))
-        ratios = [round[BASELINES[name]][0] / round[name][0] for round in times] if name in BASELINES else []
-        ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})" if ratios else ""
-        rows.append((name, wall, None if name == IN_DOCKER else cpu, ratio))
-    print(tabulate(rows, ["work", "seconds", "CPU", "times faster"], floatfmt=".2f"))
-    print("Docker is held against the venv backend, and the others against doing it by hand.\n")
+        rows.append((name, wall, None if name == IN_DOCKER else cpu))
+    print(tabulate(rows, ["work", "seconds", "CPU"], floatfmt=".2f"), end="\n\n")
+
+
+def print_ratios(times):
+    rows = []
+    for words, above, below, target in RATIOS:
+        if above not in times[0]:
+            rows.append((words, "not run", "", target))
+            continue
+        ratios = [round[above][0] / round[below][0] for round in times]
+        rows.append((words, f"{statistics.median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}", target))
+    print(tabulate(rows, ["ratio", "median", "range", "target"], disable_numparse=True), end="\n\n")
 
 
 def time_runs(rounds):
@@ -99,19 +114,21 @@ def time_runs(rounds):
         prepare(small, axes="onednn = true")
         profiles = []
         jobs = {
-            "resnet50 by hand": lambda: by_hand(large),
-            "resnet50, --fresh": lambda: large.tfmatrix("run", "--fresh"),
-            "resnet50, nothing changed": lambda: large.tfmatrix("run"),
+            LARGE_BY_HAND: lambda: by_hand(large),
+            LARGE: lambda: large.tfmatrix("run", "--fresh"),
+            UNCHANGED: lambda: large.tfmatrix("run"),
             IN_DOCKER: lambda: large.tfmatrix("run", "--fresh", "--backend", "docker"),
-            "resnet50, TensorFlow alone": lambda: profiles.append(bare(large)),
-            "small cases by hand": lambda: by_hand(small),
-            "twelve small cases, --fresh": lambda: small.tfmatrix("run", "--fresh", status=1),
+            ALONE: lambda: profiles.append(bare(large)),
+            SMALL_BY_HAND: lambda: by_hand(small),
+            ALL_SMALL: lambda: small.tfmatrix("run", "--fresh", status=1),
             "--help": lambda: large.tfmatrix("--help"),
             "plan": lambda: large.tfmatrix("plan"),
         }
         if large.tfmatrix("build", "--backend", "docker", status=None).returncode:
             del jobs[IN_DOCKER]
-        print_times([{name: harness.timed(job) for name, job in jobs.items()} for _ in range(rounds)])
+        times = [{name: harness.timed(job) for name, job in jobs.items()} for _ in range(rounds)]
+    print_ratios(times)
+    print_times(times)
     phases = [(name, statistics.median(profile[name] for profile in profiles)) for name in profiles[0]]
     print(tabulate(phases, ["TensorFlow alone", "CPU"], floatfmt=".1f"))
 

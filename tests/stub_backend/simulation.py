@@ -5,6 +5,7 @@ Run with a socket's path, this serves a worker on each connection. When its inpu
 
 import asyncio
 import contextlib
+import dataclasses
 import hashlib
 import io
 import json
@@ -57,7 +58,8 @@ def recording_of_small_step():
     for nudge in (0, 0, *scheme.NUDGES):
         values = scheme.nudge(np.linspace(0.1, 1.3, 32, dtype=np.float32), nudge, 1024)
         recorder.add({"loss": values.sum(), "logits": values, "grads/kernel": values**2, "grads/bias": values[:4]})
-    return messages.Recording(**recorder.finish()), blobs
+    recording = messages.Recording(**recorder.finish())
+    return recording, blobs[recording.values]
 
 
 class Simulation:
@@ -66,7 +68,7 @@ class Simulation:
         self._first_start = None
         self._alive = 0
         self._machine = machine.describe()
-        self._recording, self._blobs = recording_of_small_step()
+        self._recording, self._sketches = recording_of_small_step()
 
     async def serve(self, reader, writer):
         began = time.monotonic()
@@ -109,10 +111,10 @@ class Simulation:
             await asyncio.sleep(SECONDS_FOR_AN_ARM)
             self.seen["arms"] += 1
             self.seen["busy"] += SECONDS_FOR_AN_ARM
-            result = self._recording
-            for digest, data in self._blobs.items():
-                wire.send(write, messages.Blob(digest, order.job), data)
-        wire.send(write, messages.Answer(order.job, result, seconds=1 + self.seen["arms"] * 1e-6))
+            sketches = self._sketches + struct.pack("<d", self.seen["arms"])  # so that each arm's have to be stored
+            result = dataclasses.replace(self._recording, values=hashlib.sha256(sketches).hexdigest())
+            wire.send(write, messages.Blob(result.values, order.job), sketches)
+        wire.send(write, messages.Answer(order.job, result, seconds=SECONDS_FOR_AN_ARM))
 
 
 async def main(address):

@@ -1,6 +1,7 @@
 """Keep one hash-checked lock for each environment, in images/locks/ beside the matrix."""
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,11 +43,11 @@ class Lock:
     text: str
     base: "Lock | None" = None  # the lock that it adds packages to, if it does
 
-    @property
+    @functools.cached_property
     def digest(self) -> str:
         return digests.of_bytes(self.text.encode())
 
-    @property
+    @functools.cached_property
     def packages(self) -> dict[str, str]:
         """Return the version of each package, by its normalised name."""
         versions: dict[str, str] = {}

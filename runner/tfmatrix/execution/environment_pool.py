@@ -1,5 +1,7 @@
 """The environments of one run, each locked and built once."""
 
+import functools
+
 from tfmatrix.backends.placement import Placement
 from tfmatrix.backends.runtime import Runtime
 from tfmatrix.environments import locks
@@ -19,9 +21,10 @@ class EnvironmentPool:
         self.placement = Placement(config, backend, context)
         self._locks: MadeOnce[locks.Lock] = MadeOnce()
         self._runtimes: MadeOnce[Runtime] = MadeOnce()
+        self._why_no_cell = functools.cache(support.why_no_cell)  # each job asks several times
 
     def lock(self, cell: Cell) -> locks.Lock:
-        if reason := support.why_no_cell(cell):
+        if reason := self._why_no_cell(cell):
             raise Unsupported(reason)
         return self._lock_of(cell.environment)
 

@@ -43,6 +43,8 @@ from tfmatrix.worker.shared.messages import (
 
 _USUAL_PEAK = 1 << 30  # bytes, for a case that has not run yet
 _SHARE_OF_MEMORY = 0.9  # that one arm may take, unless the matrix says
+# A cluster has hundreds of threads. If all used files at once, those that hand out jobs would queue behind them.
+_THREADS_AT_CACHE = 2
 
 
 @functools.cache
@@ -99,6 +101,7 @@ class Executor:
 
         self.options = options
         self._counting = threading.Lock()
+        self._at_cache = threading.Semaphore(_THREADS_AT_CACHE)
         self._files: MadeOnce[str] = MadeOnce()
         self._consent = Consent(options.unprotected, progress)
         self._downloader = Downloader(cache, progress, options.fresh)
@@ -153,11 +156,12 @@ class Executor:
 
     def evidence(self, job: Job) -> str:
         """Return the digest of a job's evidence: from the cache, or else from running it."""
-        digest = self.stored_evidence(job)
+        work = self.work_of(job)
+        digest = self.stored_evidence(job, work)
         was_stored = digest is not None
         if digest is None:
             try:
-                digest = self.remember(job, self.perform(job))
+                digest = self.remember(job, work, self.perform(job))
             except OSError as error:
                 raise NotStored("evidence", error) from None
 
@@ -185,16 +189,16 @@ class Executor:
             return False
         return outside.has_same_paths(self.cache, evidence.outside)
 
-    def stored_evidence(self, job: Job) -> str | None:
+    def stored_evidence(self, job: Job, work: str) -> str | None:
         machines = self.workers.machines_to_reuse(job.cell, _name_of_case(job))
         if self.options.fresh and not isinstance(job.task, Probe):
             return None
 
         needs_full_tensors = self._wanted_tensors(job) is None
         for machine in machines:
-            digest = reuse.stored_evidence(
-                self.cache, self.key_of(job, machine), self._limits(machine), needs_full_tensors
-            )
+            key = self.key_of(job, work, machine)
+            with self._at_cache:
+                digest = reuse.stored_evidence(self.cache, key, self._limits(machine), needs_full_tensors)
             if digest:
                 self.workers.note_use(job.cell, _name_of_case(job), machine)
                 return digest
@@ -261,7 +265,7 @@ class Executor:
             return self._hand_over(job, request, blobs, connection, machine)
         return passed_variables.without_values(answer, self._variables)
 
-    def remember(self, job: Job, answer: Answer) -> str:
+    def remember(self, job: Job, work: str, answer: Answer) -> str:
         """Store an answer as evidence, for later runs too if it would be the same in them. Returns its digest."""
         runtime = self.environments.runtime(job.cell)
         why_untracked = outside.why_untracked(answer.outside, runtime)
@@ -269,14 +273,14 @@ class Executor:
             answer = dataclasses.replace(answer, notes=[*answer.notes, why_untracked])
 
         evidence = jobs.evidence_from(answer, job.case, self._facts_for(job), self._fixture_of(job))
-        used = outside.record(self.cache, answer.outside, runtime)
-        digest = self.cache.put(evidence.model_copy(update={"outside": used}))
-
-        key = self.key_of(job, answer.machine)
-        if answer.may_end_otherwise or why_untracked:
-            self.cache.index_path(key).unlink(missing_ok=True)  # what `--fresh` has just contradicted
-        else:
-            self.cache.file_under(key, digest)
+        key = self.key_of(job, work, answer.machine)
+        with self._at_cache:
+            used = outside.record(self.cache, answer.outside, runtime)
+            digest = self.cache.put(evidence.model_copy(update={"outside": used}))
+            if answer.may_end_otherwise or why_untracked:
+                self.cache.index_path(key).unlink(missing_ok=True)  # what `--fresh` has just contradicted
+            else:
+                self.cache.file_under(key, digest)
         return digest
 
     def _facts_for(self, job: Job) -> CaseFacts | None:
@@ -297,21 +301,24 @@ class Executor:
         memory = config.memory or int(_SHARE_OF_MEMORY * machine.memory)
         return Limits(config.timeout, memory)
 
-    def key_of(self, job: Job, machine: Machine | None = None) -> str:
-        """Digest all that could change a job's result, but for its limits and what it reads from outside."""
+    def work_of(self, job: Job) -> str:
+        """Digest all that could change a job's result, but for its machine, its limits and what it reads outside."""
         runtime = self.environments.runtime(job.cell)
         # The fixture's digest stands for its content, which may name thousands of variables.
         request = jobs.request_for(job, self._facts_for(job), fixture=None)
-        return reuse.evidence_key(
+        return reuse.work_key(
             request=wire.to_plain(request),
             fixture=job.fixture,
             lock=self.environments.lock(job.cell).digest,
             backend=runtime.backend,
             runtime=runtime.identity,
-            machine=machine or self.workers.machine(job.cell),
-            is_in_cluster=self.workers.is_in_cluster(job.cell),
             worker=digests.of_data(_worker_digest(), variables_for(job.cell), *self.provided(job.case)),
         )
+
+    def key_of(self, job: Job, work: str, machine: Machine | None = None) -> str:
+        """Give the key of a job's evidence. The machine is by default the first that its cell had."""
+        machine = machine or self.workers.machine(job.cell)
+        return reuse.evidence_key(work, machine, self.workers.is_in_cluster(job.cell))
 
     def close(self) -> None:
         self.workers.is_closed = True  # first, so that a stopped build reads as an interruption

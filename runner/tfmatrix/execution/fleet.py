@@ -18,6 +18,7 @@ from tfmatrix.progress import Progress
 from tfmatrix.worker.shared.messages import Cause, Machine
 
 _IDLE_SECONDS = 2.0  # after which a worker with nothing to do is released
+_IDLE_SECONDS_IN_WANTED_PLACE = 0.5  # likewise, while jobs wait for a worker of another kind
 _SECONDS_BETWEEN_ROUNDS = 0.25
 _SECONDS_BETWEEN_QUESTIONS = 3.0  # to the scheduler, about why a worker waits
 _MOST_LOST_STARTS = 3
@@ -255,11 +256,13 @@ class Fleet:
         while not self._is_closed.wait(_SECONDS_BETWEEN_ROUNDS):
             with self._lock:
                 now = time.monotonic()
+                is_place_wanted = any(line.wants_another for line in self._lines.values())
+                patience = _IDLE_SECONDS_IN_WANTED_PLACE if is_place_wanted else _IDLE_SECONDS
                 for line in self._lines.values():
                     self._serve(line)  # which drops the idle workers that were lost
                     for worker in [*line.idle, *line.starting[: len(line.wishes)]] if line.wishes else ():
                         worker.needed_at = now
-                    self._end_unneeded(line, before=now - _IDLE_SECONDS)
+                    self._end_unneeded(line, before=now - patience)
 
     def _tell_why_workers_wait(self) -> None:
         last_reason = ""

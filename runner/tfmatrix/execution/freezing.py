@@ -67,7 +67,8 @@ class _Freezer:
     def _key_in_cell(self, job: Job, was_cut_short: bool) -> str:
         config = self._executor.matrix.config
         limits = [config.timeout, config.memory] if was_cut_short else None
-        return digests.of_data("unmeasured fixture", self._executor.key_of(job), limits)
+        key = self._executor.key_of(job, self._executor.work_of(job))
+        return digests.of_data("unmeasured fixture", key, limits)
 
     def _stored(self, key: str) -> str | None:
         if self._executor.options.refreeze:
@@ -116,12 +117,13 @@ class _Freezer:
                 self._take(case, stored, is_last_resort=not was_cut_short)
                 return None
 
-        known_failure = self._executor.stored_evidence(job)
+        work = self._executor.work_of(job)
+        known_failure = self._executor.stored_evidence(job, work)
         if known_failure and not self._executor.options.refreeze:
             return known_failure
         answer = self._executor.perform(job)
         if not isinstance(answer.result, Frozen):
-            return self._executor.remember(job, answer)
+            return self._executor.remember(job, work, answer)
 
         # A step that a limit or a signal ended is not tried in further cells, where it might take as long again.
         has_raised = not (answer.result.is_measured or answer.was_cut_short or answer.was_killed_from_outside)

@@ -1,7 +1,6 @@
 """When stored evidence may stand for a new run."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
@@ -13,21 +12,16 @@ from tfmatrix.store.documents import Evidence, Fixture
 from tfmatrix.worker.shared.messages import Limits, Machine
 
 
-def evidence_key(
-    *,
-    request: object,
-    fixture: str | None,
-    lock: str,
-    backend: str,
-    runtime: Mapping[str, str],
-    machine: Machine,
-    worker: str,
-    is_in_cluster: bool = False,
+def work_key(
+    *, request: object, fixture: str | None, lock: str, backend: str, runtime: Mapping[str, str], worker: str
 ) -> str:
-    """Digest all that could change a job's evidence. The request holds the case, its files, the mode and settings."""
-    # Memory changes no result; it only sets limits, which `holds_under` checks. But a node's is part of its evidence.
-    lasting = dataclasses.replace(machine, memory=machine.memory if is_in_cluster else 0, free_memory=0)
-    return digests.of_data(request, fixture, lock, backend, runtime, vars(lasting), worker)
+    """Digest all that could change a job's evidence, but for the machine. The request holds the case and the mode."""
+    return digests.of_data(request, fixture, lock, backend, runtime, worker)
+
+
+def evidence_key(work: str, machine: Machine, is_in_cluster: bool) -> str:
+    """Memory changes no result; it only sets limits, which `holds_under` checks. But a node's is in its evidence."""
+    return digests.of_data(work, vars(machine) | {"memory": machine.memory if is_in_cluster else 0, "free_memory": 0})
 
 
 def holds_under(evidence: Evidence, limits: Limits) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import functools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from importlib import metadata
 
@@ -100,7 +101,9 @@ class Run:
     def _run_in_cluster(self, groups: list[list[Cell]]) -> None:
         """Each group of cells shares a kind of worker. A job waits ready for each worker, so that none has to idle."""
         workers = self.executor.workers.slots(groups[0][0])
-        in_lanes([self._steps_for(cells) for cells in groups], threads=2 * workers, lanes_at_once=workers)
+        threads = 2 * workers
+        lead = math.ceil(threads / sum(map(len, groups[:workers])))  # each cell has an arm or more for a case
+        in_lanes([self._steps_for(cells, lead) for cells in groups], threads, lanes_at_once=workers)
 
     def _run_worker(self, cells: list[Cell], stays: bool) -> None:
         """Run the cells that share a worker, and then end it unless it stays."""
@@ -113,16 +116,25 @@ class Run:
             if cell.environment.converted_mode or not stays:
                 self.executor.workers.release(cell)
 
-    def _steps_for(self, cells: list[Cell]) -> list[Callable[[], None]]:
+    def _steps_for(self, cells: list[Cell], lead: int | None = None) -> list[Callable[[], None]]:
+        """Descriptions come well before their arms, so that no arm holds a thread while it waits for one.
+
+        With `lead`, they come only that many cases before, so that the arms need not wait for them all.
+        """
         steps: list[Callable[[], None]] = [functools.partial(self._probe, cell) for cell in cells]
-        # Descriptions come before all arms, so that no arm holds a thread while it waits for one.
-        for case in self._cases:
-            if _is_imported(case):
+        lead = lead or len(self._cases)
+        for place in range(-lead, len(self._cases)):
+            for case in filter(_is_imported, self._cases[place + lead : place + lead + 1]):
                 steps += [functools.partial(self._describe, cell, case) for cell in cells]
-        for case in self._cases:
-            for cell in cells:
-                # Traced modes take longest, so they start first.
-                steps += [functools.partial(self._run_arm, cell, case, mode) for mode in reversed(_arms_of(case))]
+            if place >= 0:
+                steps += self._arm_steps(cells, self._cases[place])
+        return steps
+
+    def _arm_steps(self, cells: list[Cell], case: CaseRecord) -> list[Callable[[], None]]:
+        steps: list[Callable[[], None]] = []
+        for cell in cells:
+            # Traced modes take longest, so they start first.
+            steps += [functools.partial(self._run_arm, cell, case, mode) for mode in reversed(_arms_of(case))]
         return steps
 
     def _probe(self, cell: Cell) -> None:

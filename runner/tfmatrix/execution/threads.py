@@ -63,8 +63,10 @@ class MadeOnce(Generic[Value]):
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
-            is_first = key not in self._futures
-            future = self._futures.setdefault(key, Future())
+            future = self._futures.get(key)
+            is_first = future is None
+            if future is None:
+                future = self._futures[key] = Future()
 
         if is_first:
             try:

@@ -63,8 +63,7 @@ def _greet(connection: Connection, cell: Cell) -> Machine:
 
 
 def _add_if_new(machines: list[Machine], machine: Machine) -> None:
-    """Free memory differs from one moment to the next."""
-    if all(dataclasses.replace(known, free_memory=machine.free_memory) != machine for known in machines):
+    if machine not in machines:
         machines.append(machine)
 
 
@@ -129,7 +128,7 @@ class WorkerPool:
             return Connection(self._launch(cell, runtime), self._store)
 
         def greet(connection: Connection) -> Machine:
-            machine = _greet(connection, cell)
+            machine = dataclasses.replace(_greet(connection, cell), free_memory=0)  # so that like nodes are equal
             _add_if_new(self._nodes_seen.setdefault((cell.environment, cell.host), []), machine)
             return machine
 

@@ -120,6 +120,9 @@ class Cell:
     host: str = LOCAL
     name: str = ""
 
+    def __hash__(self) -> int:
+        return hash(self.id)  # which is worked out once; each job looks its cell up many times
+
     @functools.cached_property
     def axes(self) -> AxisValues:
         return {

@@ -1,11 +1,14 @@
 """Versions, reduced to the two numbers that decide what a release has."""
 
+import functools
+
 from packaging.version import InvalidVersion, Version
 
 Release = tuple[int, int]
 NEWEST: Release = (99, 0)
 
 
+@functools.cache
 def release(version: str) -> Release:
     """Return the major and minor number of a version. A word such as "nightly" counts as newer than any number."""
     try:

@@ -209,12 +209,15 @@ class JobProcess:
             outside=outside_reads.summed_up(self.folders, self._time_of_day),
         )
 
-    def blobs_to_send(self) -> list[Path]:
-        full = sorted(self.folders.full_tensors.iterdir())
+    def other_blobs(self) -> list[Path]:
+        return sorted(self.folders.out.iterdir())
+
+    def tensors_to_send(self, already_sent: set[str]) -> list[Path]:
+        full = [path for path in sorted(self.folders.full_tensors.iterdir()) if path.name not in already_sent]
         if self._wanted_tensors is not None and sum(path.stat().st_size for path in full) > _FEW_BYTES_OF_TENSORS:
             wanted = set(self._wanted_tensors)
             full = [path for path in full if path.name in wanted]
-        return [*sorted(self.folders.out.iterdir()), *full]
+        return full
 
     def remove_folders(self) -> None:
         with contextlib.suppress(OSError):

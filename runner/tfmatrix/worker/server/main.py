@@ -53,6 +53,7 @@ class Server:
         self._shelters = Shelters(scratch)
         self._has_tensorflow = False
         self._why_blob_was_lost = ""
+        self._sent_tensors: set[str] = set()  # their digests
         self._last_watched = 0.0
 
         # Libraries print to stdout and cases read stdin, so the conversation moves to descriptors of its own.
@@ -183,8 +184,11 @@ class Server:
             job.remove_folders()
 
     def _send_blobs(self, job: JobProcess) -> None:
-        for path in job.blobs_to_send():
+        """Arms often give the same bits, so each full tensor is sent only once."""
+        tensors = job.tensors_to_send(self._sent_tensors)
+        for path in [*job.other_blobs(), *tensors]:
             self.send(Blob(path.name, job.number), path.read_bytes())
+        self._sent_tensors.update(path.name for path in tensors)
 
     def _give_up(self, job: JobProcess, detail: str) -> None:
         self.send(Answer(job.number, Failure(Cause.WORKER, detail)))

@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from . import job
@@ -18,6 +17,7 @@ LINUX = sys.platform.startswith("linux")
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_LONGEST_STAT = 2048  # bytes
 _COULD_NOT_RUN = 70  # the exit status of a job that failed in our own code, outside its task
 _NEW_INTERPRETER = (
     "import sys; sys.path[0] = sys.argv[1]; "
@@ -107,7 +107,8 @@ def _from_proc() -> list[Process]:
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError):  # it may end at any moment
             # The path through task/ is the kernel's own even under qemu, which invents /proc/self/stat.
-            stat = Path(f"/proc/{pid}/task/{pid}/stat").read_bytes()
+            with open(f"/proc/{pid}/task/{pid}/stat", "rb", buffering=0) as file:
+                stat = file.read(_LONGEST_STAT)
             fields = stat.rpartition(b")")[2].split()  # those after the name, which may hold spaces
             pages = int(fields[21])
             found.append(Process(int(pid), parent=int(fields[1]), group=int(fields[2]), resident=pages * page_size))

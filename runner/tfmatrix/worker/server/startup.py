@@ -41,6 +41,7 @@ def import_tensorflow() -> None:
     gc.disable()
     for task in _USUAL_TASKS:
         importlib.import_module(f"..tasks.{task.module}", __package__)
+    importlib.import_module("..preloaded", __package__)
 
     from ..shared import scheme  # it needs numpy, which only the cell's environment has
 

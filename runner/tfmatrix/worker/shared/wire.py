@@ -14,6 +14,7 @@ GREETING = b"\n<tfmatrix worker>\n"
 
 _LENGTHS = struct.Struct(">IQ")
 _LARGEST_READ = 1 << 20
+_SIMPLE_TYPES = frozenset([str, int, float, bool, type(None)])
 
 
 def to_plain(value: Any) -> Any:
@@ -22,6 +23,8 @@ def to_plain(value: Any) -> Any:
     Each record becomes {its type: its fields}. A dict is wrapped in the same way, so that no key that a user chose can
     be taken for a type.
     """
+    if type(value) in _SIMPLE_TYPES:  # most values are
+        return value
     if isinstance(value, (list, tuple)):
         return [to_plain(item) for item in value]
     if isinstance(value, dict):
@@ -35,10 +38,10 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(value: Any) -> Any:
     """Undo `to_plain`. It makes no objects but those of `messages`, and raises ValueError for anything else."""
+    if type(value) in _SIMPLE_TYPES:
+        return value
     if isinstance(value, list):
         return [from_plain(item) for item in value]
-    if not isinstance(value, dict):
-        return value
 
     ((type_name, content),) = value.items()
     if type_name == "Cause":
