@@ -12,6 +12,7 @@ from tfmatrix.backends import placement, table
 from tfmatrix.backends.backend import Backend, Finding
 from tfmatrix.backends.docker import bases, images
 from tfmatrix.backends.docker.engine import Engine
+from tfmatrix.backends.pipes import PipeChannel
 from tfmatrix.backends.placement import Placement
 from tfmatrix.backends.runtime import Runtime
 from tfmatrix.cli import main, options
@@ -185,3 +186,10 @@ def test_clean_finds_our_images_under_podmans_names(monkeypatch):
     monkeypatch.setenv("TFMATRIX_IMAGE_PREFIX", "tfmatrix")
     engine = EngineWith(RepoTags=["localhost/tfmatrix:1", "localhost/app:1"], Size=5)
     assert images.own_images(engine) == {"localhost/tfmatrix:1": 5}
+
+
+@pytest.mark.parametrize("name, reason", [("ABRT", "it aborted: LLVM ERROR"), ("KILL", "it was ended by signal 9")])
+def test_the_last_line_of_a_worker_is_its_reason_only_if_it_aborted(name, reason):
+    channel = PipeChannel(["sh", "-c", f"ulimit -c 0; echo LLVM ERROR >&2; kill -{name} $$"])
+    assert channel.exit_reason() == reason
+    channel.close()

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -79,12 +80,16 @@ class PipeChannel:
         return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
 
     def exit_reason(self) -> str:
-        if self._ends_soon() and self._process.returncode < 0:
-            return f"it was ended by signal {-self._process.returncode}"
-
+        was_signalled = self._ends_soon() and self._process.returncode < 0
         log_size = os.fstat(self._log.fileno()).st_size
         self._log.seek(max(0, log_size - LOG_TAIL_BYTES))
-        return last_line(self._log.read()) or "it ended without a word"
+        last_words = last_line(self._log.read())
+
+        if not was_signalled:
+            return last_words or "it ended without a word"
+        if self._process.returncode == -signal.SIGABRT and last_words:  # a library that aborts says why
+            return f"it aborted: {last_words}"
+        return f"it was ended by signal {-self._process.returncode}"
 
     def _ends_soon(self) -> bool:
         try:

@@ -19,6 +19,7 @@ from typing import Any, Dict, NamedTuple
 import numpy as np
 
 from .recording import arrays
+from .server import startup
 from .server.folders import blobs_folder
 from .server.job_process import JobProcess
 from .server.shelters import Shelters
@@ -62,6 +63,7 @@ def _prepare_process() -> None:
     if tensorflow is None or tensorflow.origin is None:
         raise ModuleNotFoundError("No module named 'tensorflow'")
     os.environ["TFMATRIX_SITE"] = str(Path(tensorflow.origin).parent.parent)
+    startup.hide_triton()
     sys.stdout.flush()  # or the job's process would print it again
 
 

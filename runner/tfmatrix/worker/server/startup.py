@@ -6,6 +6,7 @@ import gc
 import importlib
 import os
 import site
+import sys
 from typing import Any
 
 from ..shared import messages
@@ -26,12 +27,19 @@ def _hide_plugins_outside(packages: str) -> None:
     os.path.exists = exists_for_cell
 
 
+def hide_triton() -> None:
+    """PyTorch brings Triton for GPUs. Its LLVM clashes with TensorFlow's, and loading both aborts the process."""
+    if os.environ.get("KERAS_BACKEND") == "torch":
+        sys.modules["triton"] = None  # type: ignore[assignment]
+
+
 def use_environment() -> None:
     """Make the lock's packages, and no others, importable."""
     packages = os.environ["TFMATRIX_SITE"]
     site.addsitedir(packages)
     site.getusersitepackages()  # old TensorFlow reads site.USER_SITE, which -S leaves unset
     _hide_plugins_outside(packages)
+    hide_triton()
     site.setquit()  # scripts call exit()
     os.environ["PYTHONPATH"] = packages  # for a case that starts Python itself
 
