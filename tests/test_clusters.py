@@ -151,11 +151,25 @@ def test_a_refusal_is_quoted_by_doctor_and_by_the_rows(user, scheduler):
     assert by_run in refused.stdout + refused.stderr and scheduler.workers() == []
 
 
+def test_a_request_that_no_node_fits_is_explained(user, scheduler):
+    if scheduler.name != "slurm":
+        pytest.skip("Kubernetes explains that itself")
+    user.copy_cases("mlp_step")
+    user.matrix(axes='host = "cluster"\n[hosts.cluster]\nslurm = { cpus = 4096 }')
+    assert "configuration is not available" in " ".join(user.tfmatrix("doctor").stdout.split())
+
+    process = user.start("run")
+    wait_for_line(process, "may never start")
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+
+
 def test_inside_an_allocation_the_workers_are_its_steps(user, scheduler):
     if scheduler.name != "slurm":
         pytest.skip("only Slurm has allocations")
     user.copy_cases("mlp_step")
-    user.matrix(axes='host = "cluster"\n[hosts.cluster]\nslurm = {}\nworkers = 2')
+    from_an_sbatch_script = '["--output=job-%j.log", "--error=job-%j.err", "--input=none"]'
+    user.matrix(axes=f'host = "cluster"\n[hosts.cluster]\nslurm = {{ options = {from_an_sbatch_script} }}\nworkers = 2')
     user.run(prefix=[scheduler.folder / "bin/salloc", "--cpus-per-task=2", "--mem=3G"]).assert_agree()
 
     (node,) = json.loads(user.last.stdout)["cells"][0]["recorded"]["nodes"]

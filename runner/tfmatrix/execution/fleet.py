@@ -241,7 +241,7 @@ class Fleet:
                 return
             line.lost_starts += 1
             if not was_lost or line.lost_starts > _MOST_LOST_STARTS * len(line.starting):
-                line.why_no_more = reason
+                line.why_no_more = reason if was_lost else f"{reason.rstrip('.')}; check [hosts.{self.host}]"
             self._end(worker, line)
             self._serve(line)
 

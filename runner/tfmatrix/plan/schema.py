@@ -6,10 +6,11 @@ The names and docstrings of these classes, and the descriptions of their fields,
 # Some field types are made by calls, which pydantic reads and mypy cannot.
 # mypy: disable-error-code="valid-type"
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator, model_validator
 
 from tfmatrix.errors import nearest
 from tfmatrix.plan import kinds, modes
@@ -186,6 +187,10 @@ class CaseTable(Table):
         return self
 
 
+_TWO_ARGUMENTS = re.compile(r"\s-|^-[^=]*\s")
+_SPOILING_OPTIONS = ("--label", "-l", "--pty")
+
+
 class SlurmTable(Table):
     """What each job asks for."""
 
@@ -193,6 +198,16 @@ class SlurmTable(Table):
     cpus: Count = 1
     memory: SlurmBytes | None = Field(None, description='Such as "8G"; by default, what Slurm gives.')
     options: Arguments = Field([], description='Further options of srun, such as "--constraint=avx512".')
+
+    @field_validator("options")
+    @classmethod
+    def _are_usable(cls, options: list[str]) -> list[str]:
+        for option in options:
+            if _TWO_ARGUMENTS.search(option):
+                raise ValueError(f"srun would take {option!r} as one argument; give each an item of its own")
+            if option in _SPOILING_OPTIONS:
+                raise ValueError(f"{option} would garble what a worker says; leave it out")
+        return options
 
 
 class KubernetesTable(Table):

@@ -54,6 +54,11 @@ def what_is_missing(results: Results) -> str:
     return text
 
 
+def cores_of(cell: CellRecord) -> str:
+    cores = cell.machine.get("cores")
+    return "1 core" if cores == 1 else f"{cores} cores"
+
+
 def machines(cells: Sequence[CellRecord]) -> list[str]:
     """Describes where the cells ran, once for each kind of place."""
     found = []
@@ -61,7 +66,7 @@ def machines(cells: Sequence[CellRecord]) -> list[str]:
         if not cell.machine:
             continue
         platform = cell.axes[axes.PLATFORM.name]
-        text = f"{platform}, {cell.machine.get('cpu')}, {cell.machine.get('cores')} cores, {cell.backend}"
+        text = f"{platform}, {cell.machine.get('cpu')}, {cores_of(cell)}, {cell.backend}"
         if cell.emulated:
             text += ", emulated"
         found.append(text)

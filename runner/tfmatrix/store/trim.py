@@ -23,7 +23,9 @@ class _Entry:
 
 def sizes(cache: Cache) -> dict[str, int]:
     built = sum(disk.tree_size(cache.root / kind) for kind in BUILT)
-    return {"environments": built, "fixtures and evidence": disk.tree_size(cache.root) - built}
+    # The built folders may be links to another disk, which the size of the root would leave out.
+    stored = sum(disk.tree_size(folder) for folder in cache.root.glob("*") if folder.name not in BUILT)
+    return {"environments": built, "fixtures and evidence": stored}
 
 
 def trim(cache: Cache, budget: int) -> None:

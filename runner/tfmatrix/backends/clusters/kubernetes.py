@@ -111,7 +111,7 @@ class KubernetesBackend(Backend):
             pods.manifest("tfmatrix-trial", "trial", image, "python3", platform, table), "--dry-run=server"
         )
         registries.reach(self._engine, table.registry)
-        return f"{platform}; the cluster takes its pods, and the registry answers"
+        return f"{platform}; the cluster takes its pods, and the registry answers; only a run shows if a node fits"
 
     def withdraw_leftovers(self) -> Iterator[str]:
         for receipt in receipts.of_dead_runs(self._context.cache, _NAME):

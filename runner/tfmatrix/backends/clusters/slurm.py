@@ -23,6 +23,9 @@ from tfmatrix.worker.shared.machine import ARCHITECTURES
 _NAME = "slurm"
 _SECONDS_FOR_A_TRY = 20
 _NOT_SHARED = "the node does not see tfmatrix's cache; set TFMATRIX_CACHE to a folder on the shared file system"
+_TIME_IS_UP = "; if one arm needs longer, raise --time in the host's `options`"
+# Slurm keeps a job waiting for these, in case an administrator changes the partition.
+_LASTING_REASONS = {"PartitionConfig", "PartitionNodeLimit", "PartitionTimeLimit", "BadConstraints"}
 
 # What srun says. Its last line is seldom the cause, so its whole log is searched.
 _TAKEN_AWAY = re.compile(r"\*\*\* .*(?:CANCELLED|FAILURE).*\*\*\*|.*(?:revoked|[Nn]ode failure|Force Terminated).*")
@@ -54,7 +57,8 @@ def _mebibytes(table: SlurmTable) -> int | None:
     per_node = os.environ.get("SLURM_MEM_PER_NODE")
     cpus_per_node = re.match(r"\d+", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))  # such as "16(x4)"
     if per_node and cpus_per_node:
-        return int(per_node) * table.cpus // int(cpus_per_node[0])
+        share = int(per_node) * table.cpus // int(cpus_per_node[0])
+        return min(share, int(per_node))  # with too many CPUs, Slurm should refuse those and not the memory
     return None
 
 
@@ -69,7 +73,8 @@ def _srun(table: SlurmTable, run_id: str, further: Sequence[str] = ()) -> list[s
 
     # These come after the user's options, since nothing works without them. Buffering would hold back our messages.
     needed = ["--nodes=1", "--ntasks=1", "--unbuffered", f"--job-name={_job_name(run_id)}", "--chdir=/"]
-    return [*words, *table.options, *needed, *further]
+    streams = ["--input=all", "--output=all", "--error=all"]
+    return [*words, *table.options, *needed, *streams, *further]
 
 
 def _variables_for_srun() -> dict[str, str]:
@@ -94,7 +99,8 @@ class _JobChannel(PipeChannel):
         if _NOT_SHARED in log:
             return _NOT_SHARED
         if taken_away := _TAKEN_AWAY.search(log):
-            return f"Slurm says: {taken_away[0].strip('* ')}"
+            advice = _TIME_IS_UP if "TIME LIMIT" in taken_away[0] else ""
+            return f"Slurm says: {taken_away[0].strip('* ')}{advice}"
         if refusals := _REFUSED.findall(log):
             return f"Slurm says: {'; '.join(refusals)}"
 
@@ -113,7 +119,10 @@ class _Slurm(Cluster):
             return "the allocation has no free CPUs or memory"
         command = ["squeue", "--noheader", f"--name={_job_name(self._receipt.run_id)}", "--states=PD", "--format=%r"]
         reasons = collections.Counter(output_of(command).splitlines())
-        return ", ".join(reason for reason, _ in reasons.most_common())
+        words = ", ".join(reason for reason, _ in reasons.most_common())
+        if reasons.keys() & _LASTING_REASONS:
+            return f"{words}. Its request does not fit the partition, so it may never start; check the host's table"
+        return words
 
     def withdraw_all(self) -> None:
         """A step has ended with its srun. This never matches the allocation, which has another name."""
@@ -164,6 +173,9 @@ class SlurmBackend(Backend):
         """Run a job as a worker would be run."""
         assert host.slurm
         cache = self._context.cache
+        if not _is_in_allocation():  # a real try would say only that the nodes are busy, if none fits
+            output_of([*_srun(host.slurm, cache.run_id, ["--test-only"]), "true"], variables=_variables_for_srun())
+
         with cache.in_use():
             script = f"test -d {shlex.quote(str(cache.scratch))} && echo shared; uname -m"
             srun = _srun(host.slurm, cache.run_id, [f"--immediate={_SECONDS_FOR_A_TRY}"])

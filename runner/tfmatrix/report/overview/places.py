@@ -1,6 +1,7 @@
 """Where each configuration ran, in as much detail as a bug report needs."""
 
 from tfmatrix.plan import axes
+from tfmatrix.report.summary import cores_of
 from tfmatrix.store.documents import CellRecord
 
 HEADS = ("configuration", "TensorFlow", "Keras", "numpy", "Python", "settings in effect", "system", "CPU", "run in")
@@ -24,7 +25,7 @@ def _system(cell: CellRecord) -> str:
 def _cpu(cell: CellRecord) -> str:
     if not cell.machine:
         return ""
-    text = f"{cell.machine.get('cpu')}, {cell.machine.get('cores')} cores"
+    text = f"{cell.machine.get('cpu')}, {cores_of(cell)}"
     if cell.emulated:
         return f"{text}, emulated by {cell.runtime.get('emulator', 'qemu')}"
     return text

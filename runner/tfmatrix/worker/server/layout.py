@@ -176,6 +176,8 @@ def _named_in(message: str, listed: list[InPlace]) -> list[InPlace]:
 
 def _advice_on(data: InPlace) -> str:
     advice = "copy it to the same path there, and let the cell read it"
-    if not data.place.startswith(("/", "~/", "../")):
+    if data.place.startswith(("/", "~/", "../")):
+        advice += ", or move it into the script's folder and list it in `files` in matrix.toml to have it sent"
+    else:
         advice += ", or list it in `files` in matrix.toml to have it sent"
     return f"the cell's host does not have {data.place}, which is read in place; {advice}"
