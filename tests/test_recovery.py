@@ -57,7 +57,8 @@ def test_after_kill_9_the_next_run_resumes(stub):
     stub.matrix()
     process = start_blocked(stub)
     for pid in (process.pid, *stub.workers()):
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # a job's process ends with its worker
+            os.kill(pid, signal.SIGKILL)
     process.communicate()
     assert list((stub.cache.root / "scratch").iterdir())
     (stub.folder / "go").touch()

@@ -33,13 +33,13 @@ class Variables(NamedTuple):
     changed: set[str]  # by the last run
 
 
-def start_runner(job: Job, tracker: Tracker) -> Runner:
+def start_runner(job: Job, follows_graphs: bool) -> Runner:
     """Give this process the job's mode and settings."""
     runner = runner_class(job.mode)
     runner.choose_execution()
     settings.apply_axes(job.request.settings)
     settings.apply_grappler(job.mode.counterpart or job.mode)
-    return runner(tracker)
+    return runner(VariableTracker(follows_graphs))  # only now, since it asks whether execution is eager
 
 
 class Trial:
@@ -93,8 +93,8 @@ class Trial:
         self.runner: Runner = runner(self._tracker)
 
     def _set_up_tensorflow(self) -> None:
-        self._tracker = VariableTracker(follows_graphs=self.job.scheme.fixes_draws)
-        self.runner = start_runner(self.job, self._tracker)
+        self.runner = start_runner(self.job, follows_graphs=self.job.scheme.fixes_draws)
+        self._tracker = self.runner.tracker
         if self.job.scheme.fixes_draws:
             streams.fix_draws()
 

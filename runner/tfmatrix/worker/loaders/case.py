@@ -5,9 +5,9 @@ from __future__ import annotations
 import abc
 import dataclasses
 import importlib
+import os
 from typing import Any, Callable
 
-from ..keras_backends import backend
 from ..recording.recorder import Outputs
 from ..server.job import Job
 from ..shared.messages import CaseFacts, StepPlace
@@ -72,6 +72,10 @@ def say_notes(job: Job) -> None:
 def load_case(job: Job) -> Case:
     """Call `load(job)` in the module of this folder that the request names."""
     say_notes(job)
-    backend.keep_whole_tracebacks()
+    if os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow":
+        from ..keras_backends import backend  # it imports TensorFlow, which a plain script must be the first to do
+
+        backend.keep_whole_tracebacks()
+
     loader = importlib.import_module(f".{job.case.loader}", __package__)
     return loader.load(job)

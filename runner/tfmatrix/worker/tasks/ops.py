@@ -14,7 +14,6 @@ from ..server.job import Job
 from ..shared import push, scheme
 from ..shared.messages import Observation, Recording, RunOps
 from ..tf.state import same_bits
-from ..tf.tracker import VariableTracker
 from ..tf.variables import Inventory
 from ..trial import start_runner
 from . import arm
@@ -25,7 +24,7 @@ def _no_variables() -> Inventory:
 
 
 def run(job: Job, task: RunOps) -> Recording | Observation:
-    runner = start_runner(job, VariableTracker(follows_graphs=False))
+    runner = start_runner(job, follows_graphs=False)
     namespace: dict[str, Any] = {"np": np, "tf": tf}
     exec(task.code, namespace)
 
