@@ -123,11 +123,16 @@ class Run:
         """
         steps: list[Callable[[], None]] = [functools.partial(self._probe, cell) for cell in cells]
         lead = lead or len(self._cases)
-        for place in range(-lead, len(self._cases)):
-            for case in filter(_is_imported, self._cases[place + lead : place + lead + 1]):
-                steps += [functools.partial(self._describe, cell, case) for cell in cells]
-            if place >= 0:
-                steps += self._arm_steps(cells, self._cases[place])
+        steps += self._describe_steps(cells, self._cases[:lead])
+        for place, case in enumerate(self._cases):
+            steps += self._describe_steps(cells, self._cases[place + lead : place + lead + 1])
+            steps += self._arm_steps(cells, case)
+        return steps
+
+    def _describe_steps(self, cells: list[Cell], cases: list[CaseRecord]) -> list[Callable[[], None]]:
+        steps: list[Callable[[], None]] = []
+        for case in filter(_is_imported, cases):
+            steps += [functools.partial(self._describe, cell, case) for cell in cells]
         return steps
 
     def _arm_steps(self, cells: list[Cell], case: CaseRecord) -> list[Callable[[], None]]:

@@ -20,7 +20,7 @@ from .shared.scheme import Array
 from .tf import guards, keras_2_ways, randomness, settings, shuffles
 from .tf.draws import streams
 from .tf.state import State, same_bits
-from .tf.tracker import Tracker, VariableTracker
+from .tf.tracker import VariableTracker
 from .tf.variables import Inventory
 
 _READS_WEIGHTS = "the case reads weights that the fixture then overwrites; set `OWN_WEIGHTS = True` to compare them"
@@ -88,13 +88,11 @@ class Trial:
         from .runners.keras_backend import BackendRunner, CompilingBackendRunner
 
         backend.in_use().apply_axes(self.job.request.settings)
-        self._tracker: Tracker = KerasTracker()
         runner = CompilingBackendRunner if runner_class(self.job.mode).traces else BackendRunner
-        self.runner: Runner = runner(self._tracker)
+        self.runner: Runner = runner(KerasTracker())
 
     def _set_up_tensorflow(self) -> None:
         self.runner = start_runner(self.job, follows_graphs=self.job.scheme.fixes_draws)
-        self._tracker = self.runner.tracker
         if self.job.scheme.fixes_draws:
             streams.fix_draws()
 
@@ -124,13 +122,13 @@ class Trial:
     def build(self) -> None:
         self.runner.check(self.case.facts(), self.fixture)
         self.model = self._build_model()
-        self.state = State(self._tracker, self._frozen_variables())
+        self.state = State(self.runner.tracker, self._frozen_variables())
         self._find_variables()
         self._switch_off_random_layers()
         if not self.case.wrap:
             self.runner.govern_own_models(self.inventory)
 
-        self._tracker.remember_values = True
+        self.runner.tracker.remember_values = True
         self._prepare_step()
         self.state.take_stock(self.inventory, self.runner.read)
 
@@ -157,13 +155,13 @@ class Trial:
         self.inventory = self._take_inventory()
         if self._has_unnamed_weights():
             gc.collect()  # what build() threw away must not count
-            alive = self._tracker.alive()
+            alive = self.runner.tracker.alive()
             self._loose = [variable for variable in alive if variable.trainable and variable.dtype.is_floating]
             self.inventory = self._take_inventory()
 
     def _has_unnamed_weights(self) -> bool:
         named = set(map(id, self.inventory.variables.values()))
-        return any(variable.trainable and id(variable) not in named for variable in self._tracker.alive())
+        return any(variable.trainable and id(variable) not in named for variable in self.runner.tracker.alive())
 
     def _take_inventory(self) -> Inventory:
         roots = {"": self.model}
@@ -256,7 +254,7 @@ class Trial:
             outputs = self._judged_steps(self.begin(0, 1))
 
         made_variables = self.state.take_stock(self.inventory, self.runner.read)
-        self._tracker.remember_values = False
+        self.runner.tracker.remember_values = False
         made_random_layers = self._switch_off_random_layers()
         if made_random_layers:
             self._prepare_step()  # the trace still has them on
