@@ -50,9 +50,14 @@ def cost(step=(1.0, 1.0, 1.0), memory=(5e8, 5e8, 5e8), run="one"):
     return Cost(run=run, step=step, first_call=[2.0] * len(step), memory=memory)
 
 
-def cell(tensorflow, name="", host="local", installed=None, **settings):
+def cell(tensorflow, name="", host="local", installed=None, keras_backend="tensorflow", **settings):
     environment = Environment(
-        tensorflow=tensorflow, version=tensorflow, keras="default", python="3.11", platform="linux/amd64"
+        tensorflow=tensorflow,
+        version=tensorflow,
+        keras="default",
+        python="3.11",
+        platform="linux/amd64",
+        keras_backend=keras_backend,
     )
     planned = Cell(environment, Settings(**settings), host)
 

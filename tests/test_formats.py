@@ -68,6 +68,18 @@ def test_an_axis_that_is_newer_than_the_results_does_not_change_their_csv(printe
     assert printed("csv") == before
 
 
+def test_a_later_axis_that_is_in_use_is_the_last_column_of_the_csv(printed, tmp_path, capsys):
+    run = Run(tmp_path / "moved").add("a", cell("2.21.0"), eager=right)
+    on_jax = cell("2.21.0", name="on-jax", keras_backend="jax")
+    run.add("a", on_jax, eager=right)
+    assert tfmatrix(["report", str(run.write()), "--format", "csv"]) == 0
+    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+
+    assert list(rows[0]) == [*csv_rows(printed)[0], "keras_backend"]
+    assert {row["keras_backend"] for row in rows if row["cell"] == "on-jax"} == {"jax"}
+    assert {row["keras_backend"] for row in rows if row["cell"] != "on-jax"} == {"tensorflow"}
+
+
 def test_no_field_of_the_csv_is_a_formula(printed):
     text = printed("csv")
     rows = list(csv.reader(io.StringIO(text)))

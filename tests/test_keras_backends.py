@@ -1,7 +1,6 @@
 """The axis `keras_backend`, on real JAX. PyTorch is so large that only the exhaustive tests install it."""
 
 import json
-import re
 
 import pytest
 import shipped_models
@@ -143,13 +142,19 @@ def test_a_scripts_gradients_and_updates_are_compared(moved):
         ("in_a_metric", "scripts/in_a_metric.py:10: model.compile"),
         ("in_a_lambda", "scripts/in_a_lambda.py:8: stack = "),
         ("tape", "scripts/tape.py:"),
-        ("own_train_step", "scripts/own_train_step.py:(7: def train_step|10: .*tape.gradient)"),
         ("draws", "keras.random.normal, which gives other numbers"),
     ],
 )
 def test_what_needs_tensorflow_is_unsupported_with_its_line(moved, case, words):
     row = against_tensorflow(moved, case)
-    assert row["verdict"] == "unsupported" and re.search(words, row["detail"]), row["detail"]
+    assert row["verdict"] == "unsupported" and words in row["detail"], row["detail"]
+
+
+@pytest.mark.tensorflow
+def test_a_train_step_for_tensorflow_is_unsupported_with_the_line_that_fails(moved):
+    line = {"jax": "7: def train_step", "torch": "10: self.optimizer.apply(tape.gradient"}[moved.backend]
+    row = against_tensorflow(moved, "own_train_step")
+    assert row["verdict"] == "unsupported" and f"scripts/own_train_step.py:{line}" in row["detail"], row["detail"]
 
 
 @pytest.mark.tensorflow
