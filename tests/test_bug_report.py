@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from known_run import bare_python, known, reproduce  # noqa: F401
 from made_up import NOT_RUN, SOURCE, Run, amplified, cell, error, many_cells, right, rounded, wrong
-from support import ROOT, Project
+from support import BASELINE, OLD, ROOT, Project
 from tfmatrix.bug_report import archive_contents
 from tfmatrix.cli.main import run as tfmatrix
 from tfmatrix.store.documents import Accept, Evidence, Explanation
@@ -85,6 +85,32 @@ def test_the_script_alone_shows_a_known_fault_where_it_is(known, report, out, tm
     alone = shutil.copy(out / "reproduce.py", tmp_path)
     printed = [reproduce(known, alone, version, status) for version, status in statuses.items()]
     assert values in printed[0]
+
+
+CHANGES_IN_BFLOAT16 = """\
+import tensorflow as tf
+
+factor = 1.0 if tf.__version__ == "2.15.1" else 2.0
+y = tf.cast(tf.range(SIZE, dtype=tf.float32) * factor, tf.bfloat16)
+print(y)
+"""
+
+
+@pytest.mark.tensorflow
+def test_a_script_that_imports_tensorflow_late_can_quote_bfloat16(project):
+    project.write("as_written.py", CHANGES_IN_BFLOAT16.replace("SIZE", "3"))
+    project.write("captured.py", CHANGES_IN_BFLOAT16.replace("SIZE", "3000"))  # its values go into reproduce.npz
+    cases = '[{ script = "as_written.py", outputs = ["y"] }, { capture = "captured.py", modes = ["eager"] }]'
+    project.matrix(f"[{OLD}, {BASELINE}]", cases=cases)
+    project.run(status=1)
+
+    for case in ("as_written", "captured"):
+        project.tfmatrix("bug-report", "results", "--case", case, "--out", case)
+        script = project.folder / case / "reproduce.py"
+        assert "tf.bfloat16.as_numpy_dtype" in script.read_text()
+        assert "The difference shows" in reproduce(project, script, "2.21.0", status=1)
+        assert "No difference" in reproduce(project, script, "2.15.1", status=0)
+    assert (project.folder / "captured/reproduce.npz").exists()
 
 
 def test_a_script_that_cannot_run_does_not_claim_the_difference(tmp_path, report, out):

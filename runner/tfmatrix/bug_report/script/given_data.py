@@ -66,6 +66,8 @@ class GivenData:
     inputs: dict[str, Code]
     weights: Expression
     recorded: dict[str, Code]
+    # Only TensorFlow has a name for bfloat16, and some scripts must not import it until the user's code has run.
+    recorded_imports_tensorflow: bool
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,9 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], data: D
         if isinstance(watch.recorded, Summary):
             recorded[watch.name] = _without_numbers(watch.recorded)
 
+    has_bfloat16 = any(value.dtype == "bfloat16" for value in data.recorded.values.values())
+    imports_tensorflow_late = subject.needs_worker or case.kind.runs_as_written
+
     can_use_own_values = case.is_case_file and subject.check is not Check.BASELINE
     return GivenData(
         has_fixture=data.has_fixture,
@@ -123,6 +128,7 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], data: D
         inputs=data.inputs.expressions(),
         weights=_as_list(data.weights),
         recorded=recorded,
+        recorded_imports_tensorflow=has_bfloat16 and imports_tensorflow_late,
     )
 
 

@@ -7,7 +7,7 @@ import multiprocessing
 import sys
 
 from . import given
-from .data import RECORDED_VALUES
+from .data import recorded_values
 from .judging import verdict
 from .opening import SURVIVED
 from .running_as_written import run_script
@@ -19,7 +19,7 @@ def run_check() -> int:
         with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             return verdict(ours, pool.submit(run_script).result())
     elif given.check.compares_tensors:
-        return verdict(run_script(), RECORDED_VALUES)
+        return verdict(run_script(), recorded_values())
     else:
         run_script()
         print("The script ran to its end.")

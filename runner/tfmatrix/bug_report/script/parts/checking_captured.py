@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from . import given
-from .data import RECORDED_VALUES
+from .data import recorded_values
 from .judging import verdict
 from .opening import SCRIPT_FOLDER, give_up
 
@@ -41,7 +41,7 @@ def run_check() -> int:
     elif given.check.against_repeat:
         return verdict(*run_in(given.capture.mode))
     elif given.check.compares_tensors:
-        return verdict(run_in(given.capture.mode)[0], RECORDED_VALUES)
+        return verdict(run_in(given.capture.mode)[0], recorded_values())
     else:
         run_in(given.capture.mode)
         print("It ran, and nothing failed.")

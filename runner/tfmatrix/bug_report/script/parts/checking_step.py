@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import given, reference
-from .data import FROZEN_INPUTS, RECORDED_VALUES
+from .data import FROZEN_INPUTS, recorded_values
 from .judging import verdict
 from .leaves import named_leaves
 from .opening import SURVIVED
@@ -56,7 +56,7 @@ def run_check() -> int:
         ours = run_step(STEP_FUNCTION)
         return verdict(ours, ours)
     else:
-        return verdict(run_step(STEP_FUNCTION), RECORDED_VALUES)
+        return verdict(run_step(STEP_FUNCTION), recorded_values())
 
 
 if __name__ == "__main__":

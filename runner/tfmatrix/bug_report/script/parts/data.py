@@ -26,4 +26,9 @@ else:
     if given.data.has_fixture:
         FROZEN_INPUTS = given.data.inputs
         FROZEN_WEIGHTS = given.data.weights
-RECORDED_VALUES = given.data.recorded
+
+
+def recorded_values() -> dict[str, Any]:
+    if given.data.recorded_imports_tensorflow:
+        import tensorflow as tf  # numpy has no bfloat16
+    return given.data.recorded
