@@ -64,6 +64,11 @@ class Subject:
         return is_captured(self.case) or is_converted(self.mode) or has_other_backend(self.cell)
 
     @property
+    def script_runs_step(self) -> bool:
+        """Whether a script imports TensorFlow at its top, holds the case's code and calls its step itself."""
+        return not self.needs_worker and not runs_as_written(self.case)
+
+    @property
     def is_fault(self) -> bool:
         return self.row.verdict in FAULTS
 

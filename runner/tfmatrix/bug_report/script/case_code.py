@@ -68,7 +68,7 @@ def read(subject: Subject, store: ContentStore, watches: Sequence[Watch]) -> Cas
         code = _code_for_saved_model(record, watches)
 
     source = CaseSource()
-    if not kind.runs_as_written and not subject.needs_worker:
+    if subject.script_runs_step:
         source = case_source.read(code, record.entry)
 
     facts = subject.arm.evidence.facts

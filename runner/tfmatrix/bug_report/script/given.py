@@ -29,7 +29,7 @@ class Given:
 
 
 def work_out(results: Results, subject: Subject, case: CaseCode, watches: Sequence[Watch], data: Data) -> Given:
-    modes = given_mode.modes_to_run(subject, case)
+    modes = given_mode.modes_to_run(subject)
     model = given_model.work_out(subject, case, watches, modes)
     return Given(
         capture=capture.work_out(subject),

@@ -117,8 +117,6 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], data: D
             recorded[watch.name] = _without_numbers(watch.recorded)
 
     has_bfloat16 = any(value.dtype == "bfloat16" for value in data.recorded.values.values())
-    imports_tensorflow_late = subject.needs_worker or case.kind.runs_as_written
-
     can_use_own_values = case.is_case_file and subject.check is not Check.BASELINE
     return GivenData(
         has_fixture=data.has_fixture,
@@ -128,7 +126,7 @@ def work_out(subject: Subject, case: CaseCode, watches: Sequence[Watch], data: D
         inputs=data.inputs.expressions(),
         weights=_as_list(data.weights),
         recorded=recorded,
-        recorded_imports_tensorflow=has_bfloat16 and imports_tensorflow_late,
+        recorded_imports_tensorflow=has_bfloat16 and not subject.script_runs_step,
     )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfmatrix.bug_report.reported_row import Check, Subject
-from tfmatrix.bug_report.script.case_code import CaseCode
 from tfmatrix.bug_report.script.literals import Code, Condition, Expression, literal
 from tfmatrix.errors import Problem
 from tfmatrix.plan import modes as table
@@ -36,8 +35,8 @@ class GivenMode:
     jit_option: str = ""
 
 
-def modes_to_run(subject: Subject, case: CaseCode) -> list[Mode]:
-    if case.kind.runs_as_written or subject.needs_worker:
+def modes_to_run(subject: Subject) -> list[Mode]:
+    if not subject.script_runs_step:
         return []
 
     names = [subject.mode]
